@@ -64,6 +64,13 @@ class Case:
         return list(jax.tree.leaves(self.inputs))
 
 
+def plain(name: str, function: Callable[..., Tree], *inputs: Tree, tolerance: float = 1e-4) -> Case:
+    """A function on one replica."""
+    return Case(
+        name, lambda *arrays: (function(*arrays),), inputs, (Work.OTHER,), tolerance=tolerance
+    )
+
+
 # Each side may round the operands of an f32 product to TF32, or not.
 TF32_TOLERANCE = 1e-2
 BF16_TOLERANCE = 1e-2

@@ -34,17 +34,22 @@ def over_mesh(case: Case, mesh: Mesh | AbstractMesh) -> Any:
     )
 
 
-def mesh_text(case: Case) -> str:
-    """StableHLO as JAX lowers it for as many GPUs as replicas. None need be present."""
-    mesh = AbstractMesh((case.replicas,), (AXIS,))
-
+def trace(case: Case, mesh: Mesh | AbstractMesh) -> jax.stages.Traced:
     def argument(array: Input) -> jax.ShapeDtypeStruct:
         sharding = NamedSharding(mesh, partition(array.shared)) if case.replicas > 1 else None
         return jax.ShapeDtypeStruct(mesh_shape(case, array), array.dtype, sharding=sharding)
 
     step = over_mesh(case, mesh) if case.replicas > 1 else case.step
-    traced = jax.jit(step, keep_unused=True).trace(*jax.tree.map(argument, case.inputs))
-    return str(traced.lower(lowering_platforms=("cuda",)).as_text())
+    return jax.jit(step, keep_unused=True).trace(*jax.tree.map(argument, case.inputs))
+
+
+def trace_without_devices(case: Case) -> jax.stages.Traced:
+    return trace(case, AbstractMesh((case.replicas,), (AXIS,)))
+
+
+def mesh_text(case: Case, platform: str = "cuda") -> str:
+    """StableHLO as JAX lowers it for as many devices as replicas. None need be present."""
+    return str(trace_without_devices(case).lower(lowering_platforms=(platform,)).as_text())
 
 
 def lower_for_one_device(case: Case) -> jax.stages.Lowered:

@@ -35,7 +35,10 @@ cc_library(
         "npz.h",
         "summary.h",
     ],
-    visibility = ["//pjrt:__pkg__"],
+    visibility = [
+        "//benchmarks:__subpackages__",
+        "//pjrt:__pkg__",
+    ],
     deps = [
         ":npy",
         "//api:host_array",

@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from bench_arrays import Array, generate
 
 from benchmarks import forms
+from benchmarks.arrays import Array, generate
 from benchmarks.case import Case, Input
 
 

@@ -8,20 +8,19 @@ import tempfile
 import traceback
 from typing import Any
 
-import bench_arrays
 import bench_peer
 import bench_table
 import jax
 import machine
 import numpy as np
-from bench_arrays import Array
 from bench_peer import Timing
 from bench_table import Figures
 from corpus_stages import COMPLAINT
 from stage import Stage, Verdict
 from workers import Worker
 
-from benchmarks import catalog, forms, kernels
+from benchmarks import arrays, catalog, forms, kernels
+from benchmarks.arrays import Array
 from benchmarks.case import Case, Input, Work
 
 REPEATS = {"small": 60, "large": 20, "tiny": 2}
@@ -59,7 +58,7 @@ class Bench:
         """Either side may fail, and the other is still timed."""
         figures = Figures(name, case.work)
         inputs = [
-            bench_arrays.generate(recipe, forms.mesh_shape(case, recipe), position)
+            arrays.generate(recipe, forms.mesh_shape(case, recipe), position)
             for position, recipe in enumerate(case.flat_inputs)
         ]
         bases = {i: inputs[i].ravel() for i in range(case.updated)}
@@ -114,7 +113,7 @@ class Bench:
             if outcome.returncode != 0 or COMPLAINT.search(outcome.stderr):
                 raise RuntimeError(f"exit {outcome.returncode}: {outcome.stderr}")
             times = json.loads(report.read_text())
-            results = bench_arrays.map_results(output)
+            results = arrays.map_results(output)
         finally:
             for file in self.scratch.iterdir():
                 file.unlink()
@@ -130,23 +129,19 @@ class Bench:
         bases: dict[int, Array],
     ) -> None:
         figures.peer, theirs = bench_peer.measure(case, inputs, repeats)
-        figures.peer_sketches = [bench_arrays.sketch(x, bases.get(i)) for i, x in enumerate(theirs)]
+        figures.peer_sketches = [arrays.sketch(x, bases.get(i)) for i, x in enumerate(theirs)]
         if ours is not None:
             pairs = enumerate(zip(ours, theirs, strict=True))
-            self.note_errors(
-                figures, [bench_arrays.relative_error(*p, bases.get(i)) for i, p in pairs]
-            )
+            self.note_errors(figures, [arrays.relative_error(*p, bases.get(i)) for i, p in pairs])
 
     def compare_with_earlier(
         self, figures: Figures, earlier: Any, ours: list[Array] | None, bases: dict[int, Array]
     ) -> None:
         figures.peer, figures.peer_sketches = Timing(**earlier["peer"]), earlier["peer_sketches"]
         if ours is not None:
-            sketches = [bench_arrays.sketch(x, bases.get(i)) for i, x in enumerate(ours)]
+            sketches = [arrays.sketch(x, bases.get(i)) for i, x in enumerate(ours)]
             pairs = zip(sketches, earlier["peer_sketches"], strict=True)
-            self.note_errors(
-                figures, [bench_arrays.relative_error(*map(np.array, p)) for p in pairs]
-            )
+            self.note_errors(figures, [arrays.relative_error(*map(np.array, p)) for p in pairs])
 
     def note_errors(self, figures: Figures, errors: list[float]) -> None:
         figures.error = max(errors)

@@ -1,0 +1,1 @@
+"""The suite behind `./dev bench`: the host back end beside XLA:CPU."""
