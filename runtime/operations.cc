@@ -1,6 +1,7 @@
 #include "runtime/operations.h"
 
 #include <algorithm>
+#include <array>
 
 namespace thunkrt {
 
@@ -43,6 +44,17 @@ void AddUses(const OperationUses& more, OperationUses& uses) {
   }
 }
 
+const char* KindOf(const Operation& operation) {
+  if (const auto* op = std::get_if<MatrixOp>(&operation)) {
+    constexpr std::array kKinds = {"cholesky", "triangular-solve", "lu",   "qr",
+                                   "form-q",   "multiply-by-q",    "eigh", "svd"};
+    return kKinds[static_cast<size_t>(op->kind)];
+  }
+  constexpr std::array kKinds = {"kernel", "copy", "gemm", "convolution", "fft", "sort"};
+  static_assert(kKinds.size() + 1 == std::variant_size_v<Operation>);
+  return kKinds[operation.index()];
+}
+
 OperationUses UsesOf(const Operation& operation) {
   if (const auto* op = std::get_if<KernelOp>(&operation)) return {op->operands, op->results};
   if (const auto* op = std::get_if<CopyOp>(&operation)) return {{op->source}, {op->destination}};
@@ -54,6 +66,8 @@ OperationUses UsesOf(const Operation& operation) {
     return uses;
   }
   if (const auto* op = std::get_if<FftOp>(&operation)) return {{op->input}, {op->output}};
+  if (const auto* op = std::get_if<SortOp>(&operation)) return {op->operands, op->results};
+  if (const auto* op = std::get_if<MatrixOp>(&operation)) return {op->operands, op->results};
   const auto& op = std::get<ConvolutionOp>(operation);
   if (op.result == ConvolutionOp::Result::kOutput) return {{op.input, op.kernel}, {op.output}};
   if (op.result == ConvolutionOp::Result::kInputGradient) {

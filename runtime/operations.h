@@ -80,7 +80,8 @@ struct ConvolutionOp {
 // Whether the host's library takes `op`. For the others the compiler makes a kernel.
 bool LibraryCanConvolve(const ConvolutionOp& op);
 
-// `batch` Fourier transforms, one after the other in memory, and not normalised. Only on CUDA.
+// `batch` Fourier transforms, one after the other in memory. The host divides an inverse one by the
+// product of its lengths, and CUDA does not.
 struct FftOp {
   ElementType input_type = ElementType::kC64;  // If either is real, the other is half a spectrum.
   ElementType output_type = ElementType::kC64;
@@ -91,7 +92,60 @@ struct FftOp {
   BufferSlice output;
 };
 
-using Operation = std::variant<KernelOp, CopyOp, GemmOp, ConvolutionOp, FftOp>;
+// A stable sort of each line of arrays that are seen as [outer, length, inner]. The results hold
+// the first `kept` of each line. Sizes are at least 1. Only on the host.
+struct SortOp {
+  struct Key {
+    int32_t operand = 0;
+    bool descending = false;
+    // For floats, as in CompareAttr. Otherwise the zeros are equal, and NaNs equal and greatest.
+    bool total_order = false;
+  };
+  int64_t outer = 1;
+  int64_t length = 1;
+  int64_t inner = 1;
+  int64_t kept = 1;
+  std::vector<ElementType> types;  // Of the operands.
+  std::vector<Key> keys;           // The most significant first.
+  // For each result, the operand that it rearranges. With none, it gets the positions, as s32.
+  std::vector<std::optional<int32_t>> sources;
+  std::vector<BufferSlice> operands;
+  std::vector<BufferSlice> results;
+};
+
+// Dense linear algebra on `batch` row-major matrices `a` of `rows` x `columns`, in the forms of
+// LAPACK. Sizes are at least 1. Only on the host.
+struct MatrixOp {
+  enum class Kind : uint8_t {
+    kCholesky,     // a -> the factor and the rest of a, info.
+    kSolve,        // a, b -> x, where a is triangular and a x = b.
+    kLu,           // a -> factors, pivots, info.
+    kQr,           // a -> reflectors and r, taus.
+    kFormQ,        // reflectors, taus -> the first columns of q.
+    kMultiplyByQ,  // reflectors, taus, b -> q b.
+    kEigh,         // a -> vectors, values, info.
+    kSvd,          // a -> values, info, and then u and the adjoint of v if there are `vectors`.
+  };
+  enum class Vectors : uint8_t { kNone, kThin, kFull };
+
+  Kind kind = Kind::kCholesky;
+  ElementType type = ElementType::kF32;
+  int64_t batch = 1;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t right_columns = 0;  // Of b.
+  int64_t reflectors = 0;     // That are read.
+  bool lower = false;         // Which triangle of a is read.
+  bool unit_diagonal = false;
+  // What happens to the triangle, or to q, before it is used. To q, both happen or neither.
+  bool transposed = false;
+  bool conjugated = false;
+  Vectors vectors = Vectors::kNone;
+  std::vector<BufferSlice> operands;
+  std::vector<BufferSlice> results;
+};
+
+using Operation = std::variant<KernelOp, CopyOp, GemmOp, ConvolutionOp, FftOp, SortOp, MatrixOp>;
 
 struct OperationUses {
   std::vector<BufferSlice> reads;
@@ -103,6 +157,9 @@ bool Overlap(const BufferSlice& a, const BufferSlice& b);
 bool Conflict(const OperationUses& a, const OperationUses& b);
 // Gives `uses` those of `more` that it lacks.
 void AddUses(const OperationUses& more, OperationUses& uses);
+
+// One word for people: "gemm", "cholesky".
+const char* KindOf(const Operation& operation);
 
 // All the buffers that it touches, for each replica.
 OperationUses UsesOf(const Operation& operation);

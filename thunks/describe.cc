@@ -110,6 +110,14 @@ class Lister {
     return absl::StrCat(op.inverse ? "inverse fft" : "fft", Flow(UsesOf(op)),
                         ", lengths=", absl::StrJoin(op.lengths, "x"), " batch=", op.batch);
   }
+  std::string Spell(const SortOp& op) const {
+    return absl::StrCat("sort", Flow(UsesOf(op)), ", length=", op.length, " kept=", op.kept,
+                        " lines=", op.outer * op.inner);
+  }
+  std::string Spell(const MatrixOp& op) const {
+    return absl::StrCat(KindOf(op), Flow(UsesOf(op)), ", ", Name(op.type), " ", op.rows, "x",
+                        op.columns, " batch=", op.batch);
+  }
 
   void Add(const std::string& name, const ComputeSpec& spec) {
     Line(name, ": ", std::visit([&](const auto& op) { return this->Spell(op); }, spec.operation),

@@ -154,10 +154,7 @@ class Drawing {
   }
 
   void Add(const ThunkSpec& thunk, const ComputeSpec& spec) {
-    constexpr std::array<const char*, std::variant_size_v<Operation>> kKinds = {
-        "kernel", "copy", "gemm", "convolution", "fft"};
-    AddThunk(thunk,
-             {absl::StrCat(kKinds[spec.operation.index()], spec.once ? ", once a slice" : "")},
+    AddThunk(thunk, {absl::StrCat(KindOf(spec.operation), spec.once ? ", once a slice" : "")},
              kComputeStyle, UsesOf(spec.operation));
   }
 

@@ -64,9 +64,7 @@ void AddSites(absl::Span<const ThunkSpec> specs, bool in_merged_loop, Label& lab
 }
 
 void Fill(const ComputeSpec& spec, Label& label) {
-  constexpr std::array kKinds = {"kernel", "copy", "gemm", "convolution", "fft"};
-  static_assert(kKinds.size() == std::variant_size_v<Operation>);
-  label.kind = kKinds[spec.operation.index()];
+  label.kind = KindOf(spec.operation);
   label.bytes = BytesOf(UsesOf(spec.operation));
   label.flops = FlopsOf(spec.operation);
   label.once = spec.once;
