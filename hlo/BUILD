@@ -48,6 +48,8 @@ cc_library(
     srcs = [
         "annotation_text.cc",
         "attribute_fields.h",
+        "attribute_syntax.cc",
+        "attribute_syntax.h",
         "attribute_text.cc",
         "geometry_text.cc",
         "geometry_text.h",

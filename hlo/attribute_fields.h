@@ -1,4 +1,4 @@
-// What the table in attribute_text.cc is made of: a field reads and writes one attribute.
+// What the table in attribute_syntax.cc is made of: a field reads and writes one attribute.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// The ", name=value" pairs after an instruction's operands. One table serves both directions.
+// The ", name=value" pairs after an instruction's operands.
 #pragma once
 
 #include <cstdint>
