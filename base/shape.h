@@ -23,11 +23,12 @@ struct Shape {
   // `bitcast` its meaning, and equality ignores it.
   Dims minor_to_major;
 
-  static Shape Array(ElementType type, Dims dims = {}) { return {type, std::move(dims)}; }
+  // These give every field, for users who compile with -Wextra.
+  static Shape Array(ElementType type, Dims dims = {}) { return {type, std::move(dims), {}, {}}; }
   static Shape Tuple(std::vector<Shape> elements) {
-    return {ElementType::kTuple, {}, std::move(elements)};
+    return {ElementType::kTuple, {}, std::move(elements), {}};
   }
-  static Shape Token() { return {ElementType::kToken}; }
+  static Shape Token() { return {ElementType::kToken, {}, {}, {}}; }
 
   bool is_tuple() const { return type == ElementType::kTuple; }
   bool is_token() const { return type == ElementType::kToken; }

@@ -30,7 +30,7 @@ passed=$CACHE/headers/${headers%% *}
 if [[ ! -e $passed ]]; then
   for compiler in g++ clang++-22; do
     find "$prefix/include" -name '*.h' -printf '%P\0' |
-      xargs -0 -P 2 -I HEADER "$compiler" -std=c++20 -Wall -Werror -fsyntax-only \
+      xargs -0 -P 2 -I HEADER "$compiler" -std=c++20 -Wall -Wextra -Werror -fsyntax-only \
         -I "$prefix/include" -include HEADER -x c++ /dev/null
   done
   mkdir -p "$CACHE/headers"
