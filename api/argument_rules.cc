@@ -8,12 +8,6 @@
 
 namespace thunkrt {
 
-std::string ParameterName(const Signature& signature, size_t parameter) {
-  const Signature::Array& array = signature.parameters[parameter];
-  return absl::StrCat("parameter ", parameter, " (",
-                      array.jax_name.empty() ? array.name : array.jax_name, ")");
-}
-
 AcceptedShapes AcceptedShapes::Of(const Signature::Array& array, ShapeScope scope,
                                   int64_t replicas) {
   AcceptedShapes accepted;
@@ -47,7 +41,7 @@ absl::Status CheckArgument(const Signature& signature, size_t parameter, int64_t
   const auto accepted = AcceptedShapes::OfParameter(signature, parameter, replicas);
   if (accepted.Includes(given)) return absl::OkStatus();
   return InvalidArgument("the array is ", given.ToString(), ", but ",
-                         ParameterName(signature, parameter), " takes ", accepted.ToString());
+                         signature.SpellParameter(parameter), " takes ", accepted.ToString());
 }
 
 absl::StatusOr<HostArray> ConvertArgument(const Signature& signature, size_t parameter,
@@ -56,7 +50,7 @@ absl::StatusOr<HostArray> ConvertArgument(const Signature& signature, size_t par
   if (array.shape().type == type) return array;
   absl::StatusOr<HostArray> converted = Convert(array, type);
   if (converted.ok()) return converted;
-  return InvalidArgument(ParameterName(signature, parameter), ": ", converted.status().message());
+  return InvalidArgument(signature.SpellParameter(parameter), ": ", converted.status().message());
 }
 
 }  // namespace thunkrt

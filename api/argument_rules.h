@@ -12,9 +12,6 @@
 
 namespace thunkrt {
 
-// "parameter 1 (weights)".
-std::string ParameterName(const Signature& signature, size_t parameter);
-
 // The shapes that are accepted for one array.
 class AcceptedShapes {
  public:

@@ -5,6 +5,7 @@
 
 #include "api/impl.h"
 #include "base/status.h"
+#include "base/warning.h"
 #include "collectives/session.h"
 
 namespace thunkrt {

@@ -59,7 +59,7 @@ Launched PendingResults(const LoadedProgram& program, std::shared_ptr<Event::Imp
   for (const Shape& shape : program.results()) {
     launched.results.emplace_back(
         std::make_shared<DeviceArray::Impl>(ShardedArray{program.placement(), shape}, launched.done,
-                                            program.is_shared_result(launched.results.size())));
+                                            program.is_one_for_all(launched.results.size())));
   }
   return launched;
 }
@@ -68,7 +68,7 @@ absl::Status CheckArguments(const LoadedProgram& program, absl::Span<const Devic
   RETURN_IF_ERROR(program.CheckCount(arguments.size()));
   for (size_t i = 0; i < arguments.size(); ++i) {
     const DeviceArray::Impl& argument = *arguments[i].impl();
-    RETURN_IF_ERROR(program.CheckArgument(i, argument.array));
+    RETURN_IF_ERROR(program.CheckArgument(i, argument.array, argument.one_for_all));
   }
   return absl::OkStatus();
 }
@@ -129,7 +129,6 @@ absl::StatusOr<std::vector<DeviceArray>> Executable::Execute(
 absl::StatusOr<Launched> Executable::Launch(std::vector<DeviceArray> arguments,
                                             const ExecuteOptions& options) const {
   const LoadedProgram& program = impl_->program();
-  RETURN_IF_ERROR(TellPeers(program.placement()->cluster(), CheckArguments(program, arguments)));
   absl::Status failure;
   if (RunsInTheCall(*impl_, arguments, options)) {
     absl::StatusOr<std::vector<DeviceArray>> results =
@@ -137,6 +136,8 @@ absl::StatusOr<Launched> Executable::Launch(std::vector<DeviceArray> arguments,
     if (results.ok()) return Launched{*std::move(results)};
     failure = results.status();
   }
+  // A run checks them too, but it is the call that must fail.
+  RETURN_IF_ERROR(TellPeers(program.placement()->cluster(), CheckArguments(program, arguments)));
   const auto event = std::make_shared<Event::Impl>();
   Launched launched = PendingResults(program, event);
   if (!failure.ok()) {

@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "base/warning.h"
 #include "runtime/trace/recording.h"
 #include "runtime/whereabouts.h"
 
@@ -42,6 +43,13 @@ std::string Trace::ToJson() const { return impl_->WithTimeline(ToTraceEvents); }
 
 int64_t Trace::dropped_spans() const {
   return impl_->WithTimeline([](const Timeline& timeline) { return timeline.dropped_spans; });
+}
+
+void Trace::WarnIfCut(absl::string_view limit) const {
+  if (const int64_t dropped = dropped_spans(); dropped > 0) {
+    PrintWarning(absl::StrCat("the trace is cut, and lacks ", dropped, " later spans; ", limit,
+                              " allows more"));
+  }
 }
 
 std::string Trace::Profile(int rows) const {

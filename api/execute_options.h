@@ -31,6 +31,8 @@ class Trace {
   // A timeline for Perfetto.
   std::string ToJson() const;
   int64_t dropped_spans() const;
+  // Tells standard error of those, if there are any. `limit` is what the user calls `max_spans`.
+  void WarnIfCut(absl::string_view limit) const;
   // A table of the costliest instructions.
   std::string Profile(int rows = 20) const;
 

@@ -1,7 +1,6 @@
 // What the API's handles hold.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <memory>
@@ -55,11 +54,9 @@ struct Executable::Impl {
 
 absl::StatusOr<std::shared_ptr<Client::Impl>> OpenClient(const Client::Options& options);
 
-void PrintWarning(const std::string& text);
-
 // For an array that is ready.
 inline DeviceArray Wrap(ShardedArray array) {
-  const bool one_for_all = std::ranges::all_of(array.shards, &ShardedArray::Shard::is_one_for_all);
+  const bool one_for_all = array.is_one_for_all();
   return DeviceArray(std::make_shared<DeviceArray::Impl>(std::move(array), Event(), one_for_all));
 }
 

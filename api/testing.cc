@@ -15,7 +15,7 @@ namespace {
 absl::StatusOr<DeviceArray> Upload(const Executable& executable, size_t parameter,
                                    const Values& values) {
   const Signature& signature = executable.signature();
-  const std::string name = ParameterName(signature, parameter);
+  const std::string name = signature.SpellParameter(parameter);
   const auto accepted =
       AcceptedShapes::OfParameter(signature, parameter, executable.topology().size());
   for (const AcceptedShapes::Choice& choice : accepted.choices()) {

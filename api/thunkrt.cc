@@ -1,12 +1,12 @@
 #include "api/thunkrt.h"
 
-#include <cstdio>
 #include <utility>
 
 #include "api/fingerprint.h"
 #include "api/impl.h"
 #include "base/status.h"
 #include "base/thread_pool.h"
+#include "base/warning.h"
 #include "compiler/compiler.h"
 #include "runtime/cuda/cuda_backend.h"
 #include "runtime/cuda/libraries/availability.h"
@@ -97,10 +97,6 @@ absl::Status Load(std::string text, const CompileOptions& asked, const Client::I
 }
 
 }  // namespace
-
-void PrintWarning(const std::string& text) {
-  std::fprintf(stderr, "thunkrt: warning: %s\n", text.c_str());
-}
 
 absl::StatusOr<std::shared_ptr<Client::Impl>> OpenClient(const Client::Options& options) {
   auto impl = std::make_shared<Client::Impl>();

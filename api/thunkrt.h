@@ -148,7 +148,8 @@ class Executable {
 
   // The same without waiting. A client's launches run in order on a thread of its own, but one that
   // is known to be shorter than the hand-over runs in the call. Only wrong arguments fail here.
-  // It waits while 64 are outstanding, and the last handle of a client waits for all.
+  // It waits while 64 are outstanding, and the last handle of a client waits for all. One with
+  // ExecuteOptions::own_thread is outside that order, count and wait.
   //
   // An argument is *donated* by moving its last handle in. If CompileOptions allows that for its
   // parameter, a result may then be made in its place. An array with other handles never changes.

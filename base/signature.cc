@@ -73,6 +73,12 @@ std::vector<int64_t> Signature::FindParameters(absl::Span<const std::string> nam
   return found;
 }
 
+std::string Signature::SpellParameter(size_t parameter) const {
+  const Array& array = parameters[parameter];
+  return absl::StrCat("parameter ", parameter, " (",
+                      array.jax_name.empty() ? array.name : array.jax_name, ")");
+}
+
 std::string Signature::ToString() const {
   std::string text = scope == ShapeScope::kGlobal ? "whole-mesh program\n" : "per-device program\n";
   for (size_t i = 0; i < parameters.size(); ++i) {

@@ -51,6 +51,9 @@ struct Signature {
   // For each parameter, the position of the one of `names` that means it, or -1.
   std::vector<int64_t> FindParameters(absl::Span<const std::string> names) const;
 
+  // "parameter 2 (params['w'])".
+  std::string SpellParameter(size_t parameter) const;
+
   // One line for each array.
   std::string ToString() const;
 };

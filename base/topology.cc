@@ -64,4 +64,11 @@ absl::StatusOr<Topology> Topology::FromMap(int64_t replicas, int64_t partitions,
   return topology;
 }
 
+int Topology::LargestSliceSize() const {
+  int largest = 0;
+  for (int slice = 0; slice < slice_count(); ++slice)
+    largest = std::max(largest, slice_size(slice));
+  return largest;
+}
+
 }  // namespace thunkrt

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/arithmetic.h"
 
 namespace thunkrt {
 
@@ -35,6 +36,9 @@ class Topology {
   int position_of(ReplicaId replica) const { return position_of_[replica]; }
   // By position, which is in increasing order.
   const std::vector<ReplicaId>& members(int slice) const { return members_[slice]; }
+  int slice_size(int slice) const { return static_cast<int>(members_[slice].size()); }
+  int LargestSliceSize() const;
+  int mean_slice_size() const { return static_cast<int>(CeilDiv(size(), slice_count())); }
 
  private:
   int partition_count_ = 1;

@@ -70,19 +70,20 @@ void PassThroughCollective(const Site& site, const Party& party,
                            absl::FunctionRef<Value(ReplicaId)> brings,
                            absl::FunctionRef<void(ReplicaId, Value)> give, Values& values,
                            Budget& budget) {
-  switch (site.kind) {
-    case MeetingKind::kPermute:
+  if (site.collective() == nullptr) {  // A ragged all-to-all.
+    for (ReplicaId member : party.members) give(member, values.Unknown(true));
+    return;
+  }
+  switch (site.collective()->kind) {
+    case CollectiveKind::kPermute:
       give(party.members[0], Value::kZeros);  // The head of a chain is nobody's target.
       for (const ReplicaGroup& pair : party.groups) give(pair[1], brings(pair[0]));
       return;
-    case MeetingKind::kBroadcast: {
+    case CollectiveKind::kBroadcast: {
       const Value sent = brings(party.groups[0][0]);
       for (ReplicaId member : party.members) give(member, sent);
       return;
     }
-    case MeetingKind::kRaggedAllToAll:
-      for (ReplicaId member : party.members) give(member, values.Unknown(true));
-      return;
     default:
       Mix(site, party.groups[0], brings, give, values, budget);
   }

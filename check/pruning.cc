@@ -23,8 +23,10 @@ void ForgetDataThatIsMixed(ControlProgram& program) {
     if (!reads_data || op.output == kNoSlot) continue;
     is_data[op.output] = true;
     if (op.kind != kCommunicate) continue;
-    const MeetingKind kind = program.sites[op.index].kind;
-    if (kind != MeetingKind::kPermute && kind != MeetingKind::kBroadcast) op.inputs.clear();
+    const CollectiveSpec* spec = program.sites[op.index].collective();
+    const bool forwards = spec != nullptr && (spec->kind == CollectiveKind::kPermute ||
+                                              spec->kind == CollectiveKind::kBroadcast);
+    if (!forwards) op.inputs.clear();
   }
 }
 

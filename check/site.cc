@@ -8,7 +8,7 @@ Site::Site(const Instruction& instruction, const ThunkSpec& thunk, const Topolog
            MeetingTable& table)
     : thunk(&thunk), origin(OriginOf(thunk)), party_of(topology.size(), kNoParty) {
   if (const CollectiveSpec* spec = collective()) {
-    kind = MeetingKindOf(spec->kind);
+    kind = spec->kind;
     channel = spec->channel;
     terms = TermsOf(*spec);
     if (!instruction.callees.empty()) reducer = SimpleReducer(*instruction.callees[0]);
@@ -21,7 +21,7 @@ Site::Site(const Instruction& instruction, const ThunkSpec& thunk, const Topolog
     }
   } else {
     const auto& ragged = std::get<RaggedAllToAllSpec>(thunk.what);
-    kind = MeetingKind::kRaggedAllToAll;
+    kind = OtherMeeting::kRaggedAllToAll;
     channel = ragged.channel;
     terms = TermsOf(ragged);
     for (const ReplicaGroup& group : ragged.groups.groups) parties.push_back({group, {group}});

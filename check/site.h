@@ -27,7 +27,7 @@ struct Site {
 
   const ThunkSpec* thunk;
   std::string origin;
-  MeetingKind kind = MeetingKind::kMessage;
+  MeetingKind kind = OtherMeeting::kMessage;
   std::optional<int64_t> channel;
   MeetingTerms terms;
   std::optional<Opcode> reducer;  // If it is one plain operation.

@@ -72,7 +72,7 @@ absl::Status PreparedCollective::Load(CollectivePlan plan, const KernelLibrary& 
     if (plan.staging_bytes.contains(slice)) {
       staging_bytes_.emplace_back(slice, plan.staging_bytes[slice]);
     }
-    const AddressTable addresses(static_cast<int32_t>(topology().members(slice).size()),
+    const AddressTable addresses(topology().slice_size(slice),
                                  InputAllocation(terms_[0].tensors.size()));
     ASSIGN_OR_RETURN(streams_[slice], programs_[placement_.device_of(slice)]->NewStream(addresses));
     streams[slice] = streams_[slice].get();

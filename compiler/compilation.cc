@@ -68,6 +68,11 @@ absl::Status Compilation::MakePerDevice() {
 absl::Status Compilation::Optimize() {
   Announce("optimising");
   if (options_.check_nans) {
+    for (const std::string& place : options_.allow_nans) {
+      if (!options_.on_warning || HasPlace(module_, place)) continue;
+      options_.on_warning(absl::StrCat("NaNs are allowed at '", place, "', but nothing that ",
+                                       options_.source_name, " runs has that name or place"));
+    }
     AddNanChecks(module_, topology_, signature().EqualParameters(),
                  {options_.allow_nans, options_.allow_infinite_inputs});
     host_functions_.emplace(kNanReportTarget, nullptr);  // The runtime has its own.
@@ -86,7 +91,7 @@ absl::Status Compilation::Optimize() {
   const Uniformity sharing =
       options_.optimize && platform_ == Platform::kCuda ? Analyze() : Uniformity();
   RETURN_IF_ERROR(Expand(module_, platform_, [&](const Instruction& instruction) {
-    return sharing.IsShared(instruction) ? 1 : CeilDiv(topology_.size(), topology_.slice_count());
+    return sharing.IsShared(instruction) ? 1 : topology_.mean_slice_size();
   }));
   if (options_.optimize) Simplify(module_);
   if (options_.optimize && !mesh_.edges.empty()) DropNeedlessBroadcasts(module_, Analyze());
@@ -115,7 +120,7 @@ absl::StatusOr<Program> Compilation::LowerToThunks() {
   Announce("lowering to thunks");
   ASSIGN_OR_RETURN(Program program, LowerToPlainThunks());
   if (platform_ == Platform::kCuda && options_.optimize && options_.merge_kernels) {
-    MergeKernels(program, kernels_, LargestSlice(), target_.multiprocessors);
+    MergeKernels(program, kernels_, target_.multiprocessors);
   }
   if (options_.optimize && program.lockstep) FillFusionBuffers(program.thunks);
   return program;
@@ -166,14 +171,6 @@ absl::Status Compilation::ReadTrainingStep(std::string text) {
   return AverageNamedGradients(module_, *roles_, topology_.size());
 }
 
-int64_t Compilation::LargestSlice() const {
-  int64_t replicas = 1;
-  for (int slice = 0; slice < topology_.slice_count(); ++slice) {
-    replicas = std::max(replicas, std::ssize(topology_.members(slice)));
-  }
-  return replicas;
-}
-
 absl::StatusOr<std::vector<bool>> Compilation::Donors() const {
   std::vector<bool> donors;
   for (const Signature::Array& parameter : signature().parameters) {
@@ -194,7 +191,8 @@ LibraryTarget Compilation::Libraries() const {
     return platform_ == Platform::kHost ? LibraryCanConvolve(DescribeConvolution(convolution))
                                         : target_.has_cudnn();
   };
-  return {platform_, target_.compute_capability, LargestSlice(), can_convolve, target_.has_cufft};
+  return {platform_, target_.compute_capability, topology_.LargestSliceSize(), can_convolve,
+          target_.has_cufft};
 }
 
 Uniformity Compilation::Analyze() const {

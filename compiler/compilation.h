@@ -43,7 +43,6 @@ class Compilation {
   absl::Status ReadAndPlan(std::string text, const std::vector<Shape>& input_shapes,
                            MeshRequest request);
   absl::Status ReadTrainingStep(std::string text);
-  int64_t LargestSlice() const;
   absl::StatusOr<std::vector<bool>> Donors() const;
   LibraryTarget Libraries() const;
   Uniformity Analyze() const;

@@ -29,7 +29,7 @@ std::optional<Reduction> ReductionOf(Opcode opcode) {
 
 // On one slice, if replicas are dealt out evenly: the jobs, and the sources of one that reduces.
 std::pair<int64_t, int64_t> UsualJobs(const CollectiveSpec& spec, const Topology& topology) {
-  const int64_t replicas = CeilDiv(topology.size(), topology.slice_count());
+  const int64_t replicas = topology.mean_slice_size();
   const int64_t group = spec.groups.groups.empty() ? 1 : std::ssize(spec.groups.groups[0]);
   const int64_t members = std::min(group, std::max<int64_t>(replicas, topology.slice_count()));
   switch (spec.kind) {

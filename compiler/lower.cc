@@ -13,8 +13,7 @@ namespace {
 
 std::vector<Operation> LowerKernels(const Lowering& lowering, const Computation& fusion,
                                     const Step& step) {
-  const int64_t replicas =
-      step.once ? 1 : CeilDiv(lowering.topology.size(), lowering.topology.slice_count());
+  const int64_t replicas = step.once ? 1 : lowering.topology.mean_slice_size();
   std::vector<Operation> operations;
   for (KernelId kernel : lowering.kernels.Add(fusion, replicas)) {
     KernelOp op{.kernel = kernel};

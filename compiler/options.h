@@ -35,7 +35,8 @@ struct CompileOptions {
   bool donate_marked = false;
   std::vector<int64_t> donate;
   // A whole-mesh program takes and gives what each device holds, as in XLA: its addend of an
-  // unreduced array, and its own copy of what a region claims to be replicated.
+  // unreduced array, and its own copy of a result that a region claims to be replicated. This is
+  // about parameters and results alone; `keep_copies` is about the values in between too.
   bool keep_shards = false;
   // What the program's own custom calls do. These come before the built-in targets.
   HostFunctions custom_calls;
@@ -53,6 +54,8 @@ struct CompileOptions {
   bool merge_kernels = true;
   // Is told, on the calling thread, of each stage as it begins: "optimising".
   std::function<void(const char* stage)> on_stage;
+  // Is told, on the calling thread, of an option that comes to nothing in this program.
+  std::function<void(const std::string& warning)> on_warning;
 
   // For debugging; see docs/debugging.md.
   //

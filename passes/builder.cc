@@ -8,7 +8,7 @@ namespace {
 
 using enum Opcode;
 
-void RemoveDeadCode(Computation& computation) {
+void KeepLive(Computation& computation) {
   std::vector<bool> live(computation.size());
   live[computation.root()->id] = true;
   Instructions kept;
@@ -189,8 +189,15 @@ void Rewrite(Computation& computation, const RewriteRule& rule) {
     replacement[original->id] = made ? made : builder.Clone(*original, std::move(operands));
   }
   rebuilt.set_root(replacement[computation.root()->id]);
-  RemoveDeadCode(rebuilt);
+  KeepLive(rebuilt);
   computation = std::move(rebuilt);
+}
+
+void RemoveDeadCode(const Module& module) {
+  for (Computation* computation : ReachableComputations(module.entry)) {
+    Rewrite(*computation,
+            [](Builder&, const Instruction&, const Instructions&) { return nullptr; });
+  }
 }
 
 std::vector<Computation*> ThunkComputations(const Module& module) {

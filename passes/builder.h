@@ -1,7 +1,9 @@
 // Appends instructions to a computation, working out their shapes.
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -10,6 +12,10 @@
 namespace thunkrt {
 
 using Instructions = std::vector<Instruction*>;
+
+// The channel of the collectives that passes add. It lies apart from those that programs use, so
+// that their collectives never meet these.
+inline constexpr int64_t kCompilerChannel = std::numeric_limits<int32_t>::max();
 
 class Builder {
  public:
@@ -76,6 +82,9 @@ using RewriteRule = std::function<Instruction*(Builder&, const Instruction& orig
 
 // Rebuilds `computation` in place, in one pass, and drops what is then dead.
 void Rewrite(Computation& computation, const RewriteRule& rule);
+
+// Rewrites all that the entry reaches, with no rule.
+void RemoveDeadCode(const Module& module);
 
 // The entry and the computations of its loops and branches, callees first: those that become
 // thunks, as opposed to the insides of kernels.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdio>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -64,10 +63,7 @@ absl::Status EndTrace(void (*take)(const char*)) {
   WaitForTrackedRuns();
   take(trace->Profile().c_str());
   if (!path) return absl::OkStatus();
-  if (trace->dropped_spans() > 0) {
-    std::fprintf(stderr, "thunkrt: warning: the trace is cut, and lacks %s later spans\n",
-                 absl::StrCat(trace->dropped_spans()).c_str());
-  }
+  trace->WarnIfCut("a higher limit");
   ASSIGN_OR_RETURN(StagedFile file, StagedFile::Create(*path));
   RETURN_IF_ERROR(
       WithPlace("cannot write " + *path, WriteFile(file.staging_path(), trace->ToJson())));

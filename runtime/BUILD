@@ -13,6 +13,8 @@ cc_library(
     name = "operations",
     srcs = ["operations.cc"],
     hdrs = [
+        "branch_choice.h",
+        "collective_kind.h",
         "operations.h",
         "reduction.h",
     ],

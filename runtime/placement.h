@@ -1,6 +1,7 @@
 // Which process and device each slice runs on, and the arrays that are spread over them.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -119,6 +120,8 @@ struct ShardedArray {
   absl::Status Collect(absl::Span<const ReplicaId> replicas, absl::Span<std::byte> out) const;
   // For a replica of this process. `out` has the size of one array.
   absl::Status ReadOne(ReplicaId replica, absl::Span<std::byte> out) const;
+  bool is_one_for_all() const { return std::ranges::all_of(shards, &Shard::is_one_for_all); }
+
   DeviceMemory MemoryOf(ReplicaId replica) const;
 
   std::shared_ptr<const Placement> placement;

@@ -6,9 +6,11 @@
 #include <optional>
 #include <tuple>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "base/topology.h"
+#include "runtime/collective_kind.h"
 #include "runtime/thunk.h"
 
 namespace thunkrt {
@@ -16,17 +18,12 @@ namespace thunkrt {
 using MeetingId = int32_t;
 inline constexpr MeetingId kNoMeeting = -1;
 
-enum class MeetingKind : uint8_t {
-  kAllReduce,
-  kReduceScatter,
-  kAllGather,
-  kAllToAll,
-  kPermute,
-  kBroadcast,
+enum class OtherMeeting : uint8_t {
   kRaggedAllToAll,
   kMessage,   // Of a source and a target. Either may wait there for the other, but never both.
   kExchange,  // Of the slices' leaders.
 };
+using MeetingKind = std::variant<CollectiveKind, OtherMeeting>;
 
 // The map's keys, numbered while a program loads. A key leaves the instruction out, since two
 // branches may reach one collective through different ones. It needs no count of occurrences

@@ -1,6 +1,7 @@
 #include "runtime/run.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "base/status.h"
@@ -146,16 +147,20 @@ absl::StatusOr<bool> Run::SettleAcrossProcesses() {
 
 // Where this process waits for the others: best of all in a meeting with them.
 std::string Run::SpellWait() const {
-  const Thunk* found = nullptr;
+  const auto spell = [this](ReplicaId replica) {
+    const Label& label = outline_->labels[outline_->steps[rendezvous_.wait(replica).step].label];
+    return absl::StrCat(label.kind, " ", parked_in(replica).origin());
+  };
+  std::optional<ReplicaId> waiter;
   for (int slice : placement_.local_slices) {
     for (ReplicaId replica : topology().members(slice)) {
       const MeetingId meeting = rendezvous_.wait(replica).meeting;
       if (meeting == kNoMeeting) continue;
-      found = &parked_in(replica);
-      if (spans_processes(meeting)) return found->origin();
+      if (spans_processes(meeting)) return spell(replica);
+      waiter = replica;
     }
   }
-  return found == nullptr ? "the end of the program" : found->origin();
+  return waiter ? spell(*waiter) : "the end of the program";
 }
 
 bool Run::IsHeldSender(ReplicaId replica) const {

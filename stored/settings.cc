@@ -23,8 +23,8 @@ template <typename Options, typename Visit>
 void ForEachSetting(Options& options, Visit visit) {
   auto& [source_name, replicas, partitions, shapes, input_shapes, input_names, slices, slice_map,
          slice_devices, donate_marked, donate, keep_shards, custom_calls, data_parallel, optimize,
-         fill_elided_constants, serializable, merge_kernels, on_stage, check_nans, allow_nans,
-         allow_infinite_inputs, keep_copies] = options;
+         fill_elided_constants, serializable, merge_kernels, on_stage, on_warning, check_nans,
+         allow_nans, allow_infinite_inputs, keep_copies] = options;
   visit("source_name", source_name);
   visit("replicas", replicas);
   visit("partitions", partitions);

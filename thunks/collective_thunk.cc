@@ -19,8 +19,7 @@ class CollectiveThunk final : public MeetingThunk {
  public:
   CollectiveThunk(const CollectiveSpec& spec, std::string origin, const std::vector<Party>& parties,
                   std::vector<std::vector<LoadedRound>> plans, SequenceBuilder& builder)
-      : MeetingThunk(std::move(origin), TermsOf(spec), MeetingKindOf(spec.kind), spec.channel,
-                     parties, builder),
+      : MeetingThunk(std::move(origin), TermsOf(spec), spec.kind, spec.channel, parties, builder),
         operand_(spec.operand),
         result_(spec.result),
         first_allocation_(builder.MeetingAllocations()),

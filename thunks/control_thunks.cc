@@ -1,11 +1,11 @@
 #include "thunks/control_thunks.h"
 
-#include <algorithm>
 #include <cstring>
 #include <utility>
 #include <vector>
 
 #include "base/status.h"
+#include "runtime/branch_choice.h"
 #include "runtime/executor.h"
 #include "runtime/run.h"
 
@@ -56,10 +56,13 @@ class BranchThunk final : public Thunk {
 
  private:
   Step TargetOf(const std::vector<std::byte>& values, size_t index) const {
-    if (is_pred_) return values[index] != std::byte{0} ? targets_.front() : targets_.back();
-    uint32_t branch = 0;  // Unsigned, so that negative values are out of range too.
-    std::memcpy(&branch, &values[index * sizeof(branch)], sizeof(branch));
-    return targets_[std::min<size_t>(branch, targets_.size() - 1)];
+    uint32_t selector = 0;
+    if (is_pred_) {
+      selector = std::to_integer<uint32_t>(values[index]);
+    } else {
+      std::memcpy(&selector, &values[index * sizeof(selector)], sizeof(selector));
+    }
+    return targets_[ChosenBranch(selector, is_pred_, targets_.size())];
   }
 
   BufferSlice selector_;

@@ -19,38 +19,80 @@ using Shard = ShardedArray::Shard;
 // programs at once.
 constexpr int64_t kMaxIdleArenaBytes = int64_t{4} << 20;
 
+int32_t LargestLocalSlice(const Placement& placement) {
+  int32_t largest = 0;
+  for (int slice : placement.local_slices) {
+    largest = std::max(largest, placement.topology.slice_size(slice));
+  }
+  return largest;
+}
+
 // Where the devices limit the copies of the scratch, all slices use the same ones, since they take
 // turns. Returns 0 where each replica has its own.
 int32_t SharedScratchCopies(const Placement& placement) {
-  size_t largest = 0;
-  for (int slice : placement.local_slices) {
-    largest = std::max(largest, placement.topology.members(slice).size());
-  }
-  return std::min(placement.devices->scratch_limit().value_or(0), static_cast<int>(largest));
+  return std::min(placement.devices->scratch_limit().value_or(0), LargestLocalSlice(placement));
 }
 
-// Counts the least that a run needs, which is with the same arguments for all replicas. It counts
-// in doubles, so nothing that passes can overflow a later product.
-absl::Status CheckFit(const Program& program, const Placement& placement) {
-  const auto size = [](auto bytes) { return static_cast<double>(bytes); };
-  const int32_t scratch_copies = SharedScratchCopies(placement);
-  double per_slice = size(program.constants.size()) + size(program.shared_bytes);
-  double per_replica = size(program.temp_bytes);
-  if (scratch_copies == 0) per_replica += size(program.scratch_bytes);
-  for (const Shape& parameter : program.parameters) per_slice += size(parameter.byte_size());
-  for (const Program::Result& result : program.results) {
-    if (result.in_parameter && result.shared) continue;
-    if (result.in_parameter) per_slice -= size(result.shape.byte_size());
-    (result.shared ? per_slice : per_replica) += size(result.shape.byte_size());
-  }
+double Real(int64_t bytes) { return static_cast<double>(bytes); }
 
-  std::vector<double> needs(placement.pools.size(), scratch_copies * size(program.scratch_bytes));
+// As MemoryUse, but in doubles, since the needs of a refused program may overflow an integer.
+struct SliceNeeds {
+  double arguments = 0;
+  double results = 0;
+  double aliased = 0;
+  double temporaries = 0;  // Without staging, and without scratch that slices share.
+  double constants = 0;
+
+  double total() const { return arguments + results - aliased + temporaries + constants; }
+};
+
+// The slice gets `argument_copies` of each argument that is not shared.
+SliceNeeds NeedsOf(const Program& program, int32_t replicas, int32_t argument_copies,
+                   bool own_scratch) {
+  SliceNeeds needs = {.constants = Real(std::ssize(program.constants))};
+  for (const Shape& shape : program.parameters) {
+    needs.arguments += Real(shape.byte_size()) * argument_copies;
+  }
+  for (const int64_t i : program.shared_parameters) {
+    needs.arguments -= Real(program.parameters[i].byte_size()) * (argument_copies - 1);
+  }
+  for (const Program::Result& result : program.results) {
+    const double bytes = Real(result.shape.byte_size());
+    needs.results += bytes * (result.shared ? 1 : replicas);
+    if (result.in_parameter) needs.aliased += bytes * (result.shared ? 1 : argument_copies);
+  }
+  needs.temporaries =
+      Real(program.shared_bytes) +
+      replicas * (Real(program.temp_bytes) + (own_scratch ? Real(program.scratch_bytes) : 0));
+  return needs;
+}
+
+MemoryUse CountMemory(const Program& program, const Placement& placement, const FixedPlan& plan) {
+  const int32_t scratch_copies = SharedScratchCopies(placement);
+  MemoryUse use = {.temporaries = scratch_copies * program.scratch_bytes};
+  for (const int slice : placement.local_slices) {
+    const int32_t size = placement.topology.slice_size(slice);
+    const SliceNeeds needs = NeedsOf(program, size, size, scratch_copies == 0);
+    use.arguments += static_cast<int64_t>(needs.arguments);
+    use.results += static_cast<int64_t>(needs.results);
+    use.aliased += static_cast<int64_t>(needs.aliased);
+    use.temporaries += static_cast<int64_t>(needs.temporaries) + plan.staging_bytes[slice];
+    use.constants += static_cast<int64_t>(needs.constants);
+  }
+  return use;
+}
+
+// Counts the least that a run needs, which is with the same arguments for all replicas. Nothing
+// that passes can overflow a later product.
+absl::Status CheckFit(const Program& program, const Placement& placement) {
+  const int32_t scratch_copies = SharedScratchCopies(placement);
+  std::vector<double> needs(placement.pools.size(), scratch_copies * Real(program.scratch_bytes));
   for (int slice : placement.local_slices) {
     needs[placement.device_of(slice)] +=
-        per_slice + per_replica * size(placement.topology.members(slice).size());
+        NeedsOf(program, placement.topology.slice_size(slice), 1, scratch_copies == 0).total();
   }
   for (size_t device = 0; device < needs.size(); ++device) {
-    const double capacity = size(placement.pools[device]->device().capacity());
+    const double capacity = Real(placement.pools[device]->device().capacity());
     if (needs[device] <= capacity) continue;
     return absl::ResourceExhaustedError(absl::StrCat(
         "out of memory: '", program.name, "' needs at least ", SpellBytes(needs[device]),
@@ -113,7 +155,7 @@ absl::StatusOr<std::unique_ptr<LoadedProgram>> LoadedProgram::Prepare(
   std::unique_ptr<LoadedProgram> loaded(new LoadedProgram(program, placement));
   ASSIGN_OR_RETURN(loaded->plan_, SequenceBuilder::Build(program, *placement, host_functions));
   RETURN_IF_ERROR(loaded->UploadReadOnlyData(program.constants));
-  loaded->CountMemory(program);
+  loaded->memory_use_ = CountMemory(program, *placement, loaded->plan_);
   return loaded;
 }
 
@@ -150,26 +192,6 @@ absl::Status LoadedProgram::UploadReadOnlyData(const std::string& constants) {
     ids_[slice] = {std::move(memory), sizeof(ids[0])};
   }
   return absl::OkStatus();
-}
-
-void LoadedProgram::CountMemory(const Program& program) {
-  const int32_t scratch_copies = SharedScratchCopies(*placement_);
-  MemoryUse& use = memory_use_;
-  use.temporaries = scratch_copies * scratch_bytes_;
-  for (const int slice : placement_->local_slices) {
-    const int64_t size = slice_size(slice);
-    for (size_t i = 0; i < parameters_.size(); ++i) {
-      use.arguments += parameters_[i].byte_size() * (parameter_roles_[i].shared ? 1 : size);
-    }
-    for (const Program::Result& result : program.results) {
-      const int64_t bytes = result.shape.byte_size() * (result.shared ? 1 : size);
-      use.results += bytes;
-      if (result.in_parameter) use.aliased += bytes;
-    }
-    use.temporaries += shared_bytes_ + plan_.staging_bytes[slice] +
-                       size * (temp_bytes_ + (scratch_copies == 0 ? scratch_bytes_ : 0));
-    use.constants += std::ssize(program.constants);
-  }
 }
 
 absl::Status LoadedProgram::AllocateArenas(
@@ -242,32 +264,38 @@ void LoadedProgram::KeepRunState(RunState state) const {
   idle_states_.push_back(std::move(state));
 }
 
+bool LoadedProgram::is_one_for_all(size_t result) const {
+  return result_roles_[result].shared || results_[result].byte_size() == 0 ||
+         LargestLocalSlice(*placement_) <= 1;
+}
+
 absl::Status LoadedProgram::CheckCount(size_t arguments) const {
   if (arguments == parameters_.size()) return absl::OkStatus();
   return InvalidArgument("'", name_, "' takes ", parameters_.size(), " arguments, but got ",
                          arguments);
 }
 
-absl::Status LoadedProgram::CheckArgument(size_t parameter, const ShardedArray& array) const {
+absl::Status LoadedProgram::CheckArgument(size_t parameter, const ShardedArray& array,
+                                          bool one_for_all) const {
   if (array.shape != parameters_[parameter]) {
     return InvalidArgument("parameter ", parameter, " of '", name_, "' is ",
                            parameters_[parameter].ToString(), ", but the argument is ",
                            array.shape.ToString());
   }
-  if (array.placement->Matches(*placement_)) return absl::OkStatus();
-  return InvalidArgument("argument ", parameter, " of '", name_,
-                         "' belongs to another client, or to other replicas or slices");
+  if (!array.placement->Matches(*placement_)) {
+    return InvalidArgument("argument ", parameter, " of '", name_,
+                           "' belongs to another client, or to other replicas or slices");
+  }
+  if (one_for_all || !parameter_roles_[parameter].shared) return absl::OkStatus();
+  return InvalidArgument("parameter ", parameter, " of '", name_,
+                         "' is replicated, so its argument must be one array for all replicas");
 }
 
 absl::Status LoadedProgram::CheckArguments(absl::Span<const Argument> arguments) const {
   RETURN_IF_ERROR(CheckCount(arguments.size()));
   for (size_t i = 0; i < arguments.size(); ++i) {
     const ShardedArray& array = *arguments[i].array;
-    RETURN_IF_ERROR(CheckArgument(i, array));
-    if (parameter_roles_[i].shared && !std::ranges::all_of(array.shards, &Shard::is_one_for_all)) {
-      return InvalidArgument("parameter ", i, " of '", name_,
-                             "' is replicated, so its argument must be one array for all replicas");
-    }
+    RETURN_IF_ERROR(CheckArgument(i, array, array.is_one_for_all()));
   }
   return absl::OkStatus();
 }

@@ -38,7 +38,8 @@ class LoadedProgram {
   const Outline& outline() const { return *plan_.outline; }
 
   bool is_shared_parameter(size_t parameter) const { return parameter_roles_[parameter].shared; }
-  bool is_shared_result(size_t result) const { return result_roles_[result].shared; }
+  // Whether each slice here will hold the result once.
+  bool is_one_for_all(size_t result) const;
   const MemoryUse& memory_use() const { return memory_use_; }
   // It has no control flow and waits for nothing outside, so one run takes as long as another.
   bool has_fixed_work() const { return has_fixed_work_; }
@@ -48,8 +49,8 @@ class LoadedProgram {
     bool donated = false;  // Nobody will use `array` again, though others may share its memory.
   };
   absl::Status CheckCount(size_t arguments) const;
-  // Looks at no memory.
-  absl::Status CheckArgument(size_t parameter, const ShardedArray& array) const;
+  // Looks at no shard, so the array may be one that is still to be computed.
+  absl::Status CheckArgument(size_t parameter, const ShardedArray& array, bool one_for_all) const;
 
   // Returns when the results are ready. Several threads may call it at once, but not in a cluster.
   absl::StatusOr<std::vector<ShardedArray>> Execute(absl::Span<const Argument> arguments,
@@ -71,12 +72,9 @@ class LoadedProgram {
   LoadedProgram(const Program& program, std::shared_ptr<const Placement> placement);
 
   const Topology& topology() const { return placement_->topology; }
-  int32_t slice_size(int slice) const {
-    return static_cast<int32_t>(topology().members(slice).size());
-  }
+  int32_t slice_size(int slice) const { return topology().slice_size(slice); }
 
   absl::Status UploadReadOnlyData(const std::string& constants);
-  void CountMemory(const Program& program);
 
   absl::Status AllocateArenas(RunState& state,
                               absl::FunctionRef<AddressTable&(int slice)> table_of) const;

@@ -26,24 +26,6 @@ int64_t EntryCount(const RaggedAllToAllSpec& spec) {
   return spec.send_sizes.size / ByteWidth(spec.index_type);
 }
 
-MeetingKind MeetingKindOf(CollectiveKind kind) {
-  switch (kind) {
-    case CollectiveKind::kAllReduce:
-      return MeetingKind::kAllReduce;
-    case CollectiveKind::kReduceScatter:
-      return MeetingKind::kReduceScatter;
-    case CollectiveKind::kAllGather:
-      return MeetingKind::kAllGather;
-    case CollectiveKind::kAllToAll:
-      return MeetingKind::kAllToAll;
-    case CollectiveKind::kPermute:
-      return MeetingKind::kPermute;
-    case CollectiveKind::kBroadcast:
-      break;
-  }
-  return MeetingKind::kBroadcast;
-}
-
 MeetingId InternParty(MeetingKind kind, std::optional<int64_t> channel, const Party& party,
                       MeetingTable& table) {
   std::vector<ReplicaId> ordered;

@@ -27,7 +27,6 @@ MeetingTerms TermsOf(const RaggedAllToAllSpec& spec);
 // Of each of its four arrays of offsets and sizes.
 int64_t EntryCount(const RaggedAllToAllSpec& spec);
 
-MeetingKind MeetingKindOf(CollectiveKind kind);
 MeetingId InternParty(MeetingKind kind, std::optional<int64_t> channel, const Party& party,
                       MeetingTable& table);
 

@@ -22,7 +22,7 @@ class MessageThunk : public Thunk {
         links_(builder.topology().size()) {
     const int own = spec.is_send ? 0 : 1;
     for (const ReplicaGroup& pair : spec.pairs.groups) {
-      links_[pair[own]] = {builder.meetings().Intern(MeetingKind::kMessage, spec.channel, pair),
+      links_[pair[own]] = {builder.meetings().Intern(OtherMeeting::kMessage, spec.channel, pair),
                            pair[1 - own]};
     }
   }

@@ -13,6 +13,7 @@
 #include "base/shape.h"
 #include "base/signature.h"
 #include "base/topology.h"
+#include "runtime/collective_kind.h"
 #include "runtime/operations.h"
 #include "runtime/reduction.h"
 
@@ -42,15 +43,6 @@ struct ConditionalSpec {
   ElementType selector_type = ElementType::kPred;
   std::vector<ThunkSpecs> branches;
   bool uniform = false;
-};
-
-enum class CollectiveKind : uint8_t {
-  kAllReduce,
-  kReduceScatter,
-  kAllGather,
-  kAllToAll,
-  kPermute,
-  kBroadcast,
 };
 
 // The fold kernels of a collective. Those that it cannot need are kNoKernel.

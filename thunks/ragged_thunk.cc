@@ -55,7 +55,7 @@ class RaggedThunk final : public MeetingThunk {
  public:
   RaggedThunk(const RaggedAllToAllSpec& spec, std::string origin, std::vector<Party> parties,
               SequenceBuilder& builder)
-      : MeetingThunk(std::move(origin), TermsOf(spec), MeetingKind::kRaggedAllToAll, spec.channel,
+      : MeetingThunk(std::move(origin), TermsOf(spec), OtherMeeting::kRaggedAllToAll, spec.channel,
                      parties, builder),
         spec_(spec),
         entries_(EntryCount(spec)),

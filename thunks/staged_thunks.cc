@@ -44,7 +44,7 @@ class ExchangeThunk final : public Thunk {
     std::vector<ReplicaId> leaders;
     leaders.reserve(slices_.size());
     for (int slice : slices_) leaders.push_back(builder.topology().members(slice).front());
-    meeting_ = builder.meetings().Intern(MeetingKind::kExchange, channel, std::move(leaders));
+    meeting_ = builder.meetings().Intern(OtherMeeting::kExchange, channel, std::move(leaders));
   }
 
   absl::Status Execute(Executor& executor) const override {

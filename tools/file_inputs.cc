@@ -46,7 +46,7 @@ absl::StatusOr<HostArray> ReadArgument(ByteReader read, const Signature& signatu
   ASSIGN_OR_RETURN(const NpyHeader header, ReadNpyHeader(read, type));
   RETURN_IF_ERROR(CheckArgument(signature, index, replicas, header.shape));
   absl::StatusOr<HostArray> array = ReadNpyData(read, header);
-  RETURN_IF_ERROR(WithPlace(ParameterName(signature, index), array.status()));
+  RETURN_IF_ERROR(WithPlace(signature.SpellParameter(index), array.status()));
   return ConvertArgument(signature, index, *std::move(array));
 }
 
@@ -71,7 +71,7 @@ absl::StatusOr<Dims> MatchParameters(const Signature& signature, size_t given,
   const auto missing = std::ranges::find(positions, -1);
   if (missing == positions.end()) return positions;
   constexpr size_t kShownKeys = 12;
-  return InvalidArgument(ParameterName(signature, missing - positions.begin()),
+  return InvalidArgument(signature.SpellParameter(missing - positions.begin()),
                          " is missing from the keys, which are ",
                          absl::StrJoin(names.subspan(0, kShownKeys), ", "),
                          names.size() > kShownKeys ? ", ..." : "", ". Use its name, or arr_0, ",

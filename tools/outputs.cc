@@ -89,12 +89,7 @@ absl::Status SaveTrace(const Flags& flags) {
   if (!trace || trace->runs() == 0) return absl::OkStatus();
   const auto write = [&](const std::string& path) { return WriteFile(path, trace->ToJson()); };
   RETURN_IF_ERROR(SaveFiles({{flags.trace, write}}));
-  if (const int64_t dropped = trace->dropped_spans(); dropped > 0) {
-    std::fputs(absl::StrCat("thunkrt: warning: the trace is cut, and lacks ", dropped,
-                            " later spans; --trace-limit allows more\n")
-                   .c_str(),
-               stderr);
-  }
+  trace->WarnIfCut("--trace-limit");
   if (!flags.profile) return absl::OkStatus();
   ASSIGN_OR_RETURN(const bool standard_output_taken, TryOutputs(flags));
   return Print(trace->Profile(), standard_output_taken);

@@ -1,10 +1,10 @@
 #include "tools/trace_relay.h"
 
-#include <cstdio>
 #include <string>
 
 #include "absl/time/clock.h"
 #include "base/status.h"
+#include "base/warning.h"
 
 namespace thunkrt {
 namespace {
@@ -38,7 +38,7 @@ absl::Status TraceRelay::Receive(int first, absl::Duration patience) const {
   for (int rank = first; trace_ && rank < ranks_; ++rank) {
     ASSIGN_OR_RETURN(const std::optional<std::string> bytes, Await(*store_, rank, deadline));
     if (!bytes) {
-      std::fprintf(stderr, "thunkrt: warning: rank %d left no trace\n", rank);
+      PrintWarning(absl::StrCat("rank ", rank, " left no trace"));
       continue;
     }
     RETURN_IF_ERROR(trace_->Merge(*bytes));

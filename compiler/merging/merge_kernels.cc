@@ -25,6 +25,27 @@ constexpr int64_t kMaxRound = 40'000;
 
 using Pieces = std::vector<const Piece*>;
 
+// Tells the set of all the kernels that a thunk may launch.
+void MarkLaunched(const ThunkSpec& spec, codegen::KernelSet& kernels) {
+  const auto mark_all = [&](const ThunkSpecs& specs) {
+    for (const ThunkSpec& inner : specs) MarkLaunched(inner, kernels);
+  };
+  if (const auto* loop = std::get_if<WhileSpec>(&spec.what)) {
+    mark_all(loop->condition);
+    mark_all(loop->body);
+  } else if (const auto* choice = std::get_if<ConditionalSpec>(&spec.what)) {
+    std::ranges::for_each(choice->branches, mark_all);
+  } else if (const auto* compute = std::get_if<ComputeSpec>(&spec.what)) {
+    if (const auto* op = std::get_if<KernelOp>(&compute->operation))
+      kernels.SetLaunched(op->kernel);
+  } else if (const auto* collective = std::get_if<CollectiveSpec>(&spec.what)) {
+    const FoldKernels& folds = collective->folds;
+    for (const KernelId id : {folds.copy, folds.reduce, folds.to_partial, folds.from_partial}) {
+      if (id != kNoKernel) kernels.SetLaunched(id);
+    }
+  }
+}
+
 class Merger {
  public:
   explicit Merger(const Context& context) : context_(context) {}
@@ -63,18 +84,31 @@ class Merger {
   };
 
   ThunkSpec MergeInside(ThunkSpec spec) {
-    if (auto* loop = std::get_if<WhileSpec>(&spec.what)) {
-      if (!context_.program.StayTogether(loop->uniform)) return spec;
+    auto* loop = std::get_if<WhileSpec>(&spec.what);
+    auto* choice = std::get_if<ConditionalSpec>(&spec.what);
+    if (loop != nullptr && context_.program.StayTogether(loop->uniform)) {
       if (std::optional<MergedSpec> whole = MergeLoop(spec)) {
         return {*std::move(whole), spec.name, spec.where};
       }
       loop->condition = Merge(std::move(loop->condition));
       loop->body = Merge(std::move(loop->body));
-    } else if (auto* choice = std::get_if<ConditionalSpec>(&spec.what)) {
-      if (!context_.program.StayTogether(choice->uniform)) return spec;
+    } else if (choice != nullptr && context_.program.StayTogether(choice->uniform)) {
       for (ThunkSpecs& branch : choice->branches) branch = Merge(std::move(branch));
+    } else {
+      MarkLaunched(spec, context_.kernels);
     }
     return spec;
+  }
+
+  // For a thunk that stays as it is. A piece knows which one of a collective's kernels it needs.
+  const ThunkSpec& Keep(const Piece& piece) const {
+    context_.kernels.SetLaunched(piece.work.kernel);
+    return *piece.source;
+  }
+  const ThunkSpec& Keep(const Movable& movable) const {
+    if (movable.piece) return Keep(*movable.piece);
+    MarkLaunched(*movable.spec, context_.kernels);
+    return *movable.spec;
   }
 
   std::optional<MergedSpec> MergeLoop(const ThunkSpec& spec) const {
@@ -97,13 +131,13 @@ class Merger {
     Pieces chain;
     for (const std::vector<size_t>& level : LateLevels(uses)) {
       Pieces small;
-      std::vector<const ThunkSpec*> others;
+      std::vector<size_t> others;
       for (const size_t index : level) {
         const std::optional<Piece>& piece = run[index].piece;
         if (piece && OnWholeGpu({&*piece}) <= kSmallKernel) {
           small.push_back(&*piece);
         } else {
-          others.push_back(run[index].spec);
+          others.push_back(index);
         }
       }
       const bool is_tiny =
@@ -113,7 +147,7 @@ class Merger {
       if (is_tiny && others.empty()) continue;
       Pack(std::exchange(chain, {}), out);
       if (!is_tiny) Pack(small, out);
-      for (const ThunkSpec* spec : others) out.push_back(*spec);
+      for (const size_t index : others) out.push_back(Keep(run[index]));
     }
     Pack(chain, out);
   }
@@ -124,7 +158,7 @@ class Merger {
       auto end = first + 1;
       while (end != pieces.end() && Draft({first, end + 1}, context_).Fits(kMaxEffort)) ++end;
       const ThunkSpec& source = *(*first)->source;
-      out.push_back(end == first + 1 ? source
+      out.push_back(end == first + 1 ? Keep(**first)
                                      : ThunkSpec{Draft({first, end}, context_).Finish(1),
                                                  source.name, source.where});
       first = end;
@@ -144,35 +178,15 @@ class Merger {
   const Context& context_;
 };
 
-// Tells the set which kernels are still launched by themselves.
-void MarkLaunched(const ThunkSpecs& specs, const Context& context) {
-  for (const ThunkSpec& spec : specs) {
-    if (const auto* loop = std::get_if<WhileSpec>(&spec.what)) {
-      MarkLaunched(loop->condition, context);
-      MarkLaunched(loop->body, context);
-    } else if (const auto* choice = std::get_if<ConditionalSpec>(&spec.what)) {
-      for (const ThunkSpecs& branch : choice->branches) MarkLaunched(branch, context);
-    } else if (const std::optional<Piece> piece = AsPiece(spec, context)) {
-      context.kernels.SetLaunched(piece->work.kernel);
-    } else if (const auto* collective = std::get_if<CollectiveSpec>(&spec.what)) {
-      const FoldKernels& folds = collective->folds;
-      for (const KernelId id : {folds.copy, folds.reduce, folds.to_partial, folds.from_partial}) {
-        if (id != kNoKernel) context.kernels.SetLaunched(id);
-      }
-    }
-  }
-}
-
 }  // namespace
 }  // namespace merging
 
-void MergeKernels(Program& program, codegen::KernelSet& kernels, int64_t largest_slice,
-                  int multiprocessors) {
+void MergeKernels(Program& program, codegen::KernelSet& kernels, int multiprocessors) {
   if (!program.StayTogether(program.lockstep)) return;
-  const merging::Context context{program, kernels, largest_slice, multiprocessors};
+  const merging::Context context{program, kernels, program.topology.LargestSliceSize(),
+                                 multiprocessors};
   kernels.SetNoneLaunched();
   program.thunks = merging::Merger(context).Merge(std::move(program.thunks));
-  merging::MarkLaunched(program.thunks, context);
 }
 
 }  // namespace thunkrt

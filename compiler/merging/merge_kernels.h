@@ -12,7 +12,6 @@ namespace thunkrt {
 
 // May reorder thunks as far as their buffers allow. The grids of loops fit any GPU with at least
 // `multiprocessors`. Results do not change by a bit.
-void MergeKernels(Program& program, codegen::KernelSet& kernels, int64_t largest_slice,
-                  int multiprocessors);
+void MergeKernels(Program& program, codegen::KernelSet& kernels, int multiprocessors);
 
 }  // namespace thunkrt

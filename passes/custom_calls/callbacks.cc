@@ -2,7 +2,6 @@
 // out of reach, so one that returns no data is replaced by printing its operands.
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "absl/strings/numbers.h"
 #include "passes/custom_calls/call.h"
@@ -43,8 +42,6 @@ bool IsCallbackWithResults(const Instruction& call) {
 
 Instruction* KeepHostCall(Builder& builder, const Instruction& call, const Instructions& operands,
                           int64_t partitions) {
-  // Apart from the channels that programs use.
-  constexpr int64_t kChannel = std::numeric_limits<int32_t>::max();
   Instruction* kept = builder.Clone(call, operands);
   std::get<CustomCallAttr>(kept->attributes).has_side_effect = true;
   const std::optional<int64_t> caller = CallingDevice(call);
@@ -55,7 +52,7 @@ Instruction* KeepHostCall(Builder& builder, const Instruction& call, const Instr
   for (Instruction*& result : results) {
     if (result->shape.element_count() == 0) continue;
     result = builder.Add(Opcode::kCollectiveBroadcast, result->shape, {result},
-                         CollectiveAttr{kChannel, false, {group}});
+                         CollectiveAttr{kCompilerChannel, false, {group}});
   }
   return builder.Tuple(std::move(results));
 }

@@ -105,19 +105,12 @@ absl::StatusOr<Instruction*> LowerCall(Module& module, Builder& builder,
                          ", but it gives ", tuple->shape.ToString());
 }
 
-void RemoveDeadCode(const Module& module) {
-  for (Computation* computation : ReachableComputations(module.entry)) {
-    Rewrite(*computation,
-            [](Builder&, const Instruction&, const Instructions&) { return nullptr; });
-  }
-}
-
 }  // namespace
 }  // namespace custom_calls
 
 absl::Status LowerCustomCalls(Module& module, const HostFunctions& functions, int64_t partitions) {
   if (!custom_calls::CheckAllKnown(module, {}).ok()) {
-    custom_calls::RemoveDeadCode(module);
+    RemoveDeadCode(module);
     RETURN_IF_ERROR(custom_calls::CheckAllKnown(module, functions));
   }
   absl::Status status;

@@ -134,7 +134,7 @@ absl::StatusOr<std::optional<std::vector<Shape>>> SharesOfInputs(
     Dims& dims = inputs[positions[i]].dims;
     if (dims != signature.parameters[i].global.dims || dims[0] == 0) continue;
     if (dims[0] % replicas != 0) {
-      return InvalidArgument("the ", dims[0], " rows of ", SpellParameter(signature, i),
+      return InvalidArgument("the ", dims[0], " rows of ", signature.SpellParameter(i),
                              " cannot be dealt evenly to ", replicas, " replicas");
     }
     dims[0] /= replicas;
@@ -184,7 +184,7 @@ absl::Status MergeResults(Module& module, const StepRoles& roles, int64_t replic
     if (merge == Merge::kAverage || uniformity.IsUniform(*results[*result])) continue;
     return module.source->Error(
         *results[*result],
-        absl::StrCat("result ", *result, " becomes ", SpellParameter(signature, i),
+        absl::StrCat("result ", *result, " becomes ", signature.SpellParameter(i),
                      ", but would differ among replicas. Name the gradient that it is made from, "
                      "or have it averaged"));
   }
@@ -208,7 +208,7 @@ absl::Status MergeResults(Module& module, const StepRoles& roles, int64_t replic
     }
   }
   module.entry->set_root(builder.Tuple(std::move(results)));
-  Rewrite(*module.entry, [](Builder&, const Instruction&, const Instructions&) { return nullptr; });
+  RemoveDeadCode(module);
   return absl::OkStatus();
 }
 

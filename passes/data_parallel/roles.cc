@@ -69,7 +69,7 @@ absl::Status AddState(absl::string_view entry, const Signature& signature, StepR
     StepRoles::Parameter& role = roles.parameters[parameters[i]];
     const auto refuse = [&](const auto&... reason) {
       return InvalidArgument("result ", results[i], " cannot become ",
-                             SpellParameter(signature, parameters[i]), ": ", reason...);
+                             signature.SpellParameter(parameters[i]), ": ", reason...);
     };
     if (given != taken) return refuse("it is ", given.ToString(), ", not ", taken.ToString());
     if (role.is_batch) return refuse("that is part of the batch");
@@ -94,12 +94,6 @@ absl::Status SetMerge(const std::vector<std::string>& entries, StepRoles::Merge 
 
 }  // namespace
 
-std::string SpellParameter(const Signature& signature, int64_t parameter) {
-  const Signature::Array& array = signature.parameters[parameter];
-  return absl::StrCat("parameter ", parameter, " (",
-                      array.jax_name.empty() ? array.name : array.jax_name, ")");
-}
-
 absl::StatusOr<StepRoles> FindRoles(const DataParallelOptions& options,
                                     const Signature& signature) {
   StepRoles roles;
@@ -110,7 +104,7 @@ absl::StatusOr<StepRoles> FindRoles(const DataParallelOptions& options,
     ASSIGN_OR_RETURN(const Dims parameters, FindParameters(entry, signature));
     for (const int64_t i : parameters) {
       if (signature.parameters[i].global.rank() == 0) {
-        return InvalidArgument(SpellParameter(signature, i),
+        return InvalidArgument(signature.SpellParameter(i),
                                " is a scalar, so it cannot be dealt out as a batch");
       }
       roles.parameters[i].is_batch = true;

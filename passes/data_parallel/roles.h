@@ -30,7 +30,4 @@ struct StepRoles {
 
 absl::StatusOr<StepRoles> FindRoles(const DataParallelOptions& options, const Signature& signature);
 
-// "parameter 2 (params['w'])".
-std::string SpellParameter(const Signature& signature, int64_t parameter);
-
 }  // namespace thunkrt

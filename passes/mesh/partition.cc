@@ -94,8 +94,8 @@ class Partitioner {
       const std::optional<Sharding>& stated = plan_.result_shardings[i];
       const Layout own = entry.results[i]->layout();
       const Layout wanted = stated ? AsStated(*stated) : ForCaller(own);
-      const bool keeps_copies = plan_.keep_shards && own && own->is_replicated() && !wanted;
-      results.push_back(keeps_copies ? own : wanted);
+      const bool stays_as_held = plan_.keep_shards && own && own->is_replicated() && !wanted;
+      results.push_back(stays_as_held ? own : wanted);
     }
     module_.entry = Finish(entry, results);
     Publish(parameters, plan_.signature.parameters);

@@ -41,10 +41,11 @@ struct MeshPlan {
   // The rest is for whole-mesh programs. Later passes choose the shardings that are not stated.
   std::vector<std::optional<Sharding>> parameter_shardings;
   std::vector<std::optional<Sharding>> result_shardings;
-  bool keep_shards = false;  // See CompileOptions.
   std::vector<RegionEdge> edges;
   std::vector<Hint> hints;
-  bool keep_copies = false;  // As in CompileOptions.
+  // As in CompileOptions.
+  bool keep_shards = false;
+  bool keep_copies = false;
 };
 
 }  // namespace thunkrt

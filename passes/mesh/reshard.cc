@@ -1,7 +1,6 @@
 #include "passes/mesh/reshard.h"
 
 #include <algorithm>
-#include <limits>
 #include <string>
 #include <utility>
 
@@ -9,9 +8,6 @@ namespace thunkrt {
 namespace {
 
 using enum Opcode;
-
-// Apart from the channels that programs use, so that their collectives never meet these.
-constexpr int64_t kChannel = std::numeric_limits<int32_t>::max();
 
 std::vector<Dims> CutIntoGroups(const Dims& devices, int64_t group_size) {
   std::vector<Dims> groups;
@@ -29,7 +25,7 @@ Instruction* SumAddends(Module& module, Builder& builder, Instruction* tile,
     groups[i / (tiles * sharding.addends) * tiles + i % tiles].push_back(sharding.devices[i]);
   }
   return builder.Add(kAllReduce, tile->shape, {tile},
-                     CollectiveAttr{kChannel, true, std::move(groups)},
+                     CollectiveAttr{kCompilerChannel, true, std::move(groups)},
                      {BuildReducer(module, kAdd, tile->type())});
 }
 
@@ -47,7 +43,7 @@ Instruction* JoinTiles(Builder& builder, Instruction* tile, const Sharding& shar
   };
   const Shape gathered = Shape::Array(tile->type(), stacked({sharding.tile_count()}));
   Instruction* all = builder.Add(kAllGather, gathered, {builder.Reshape(tile, stacked({1}))},
-                                 CollectiveAttr{kChannel, true, std::move(groups), first});
+                                 CollectiveAttr{kCompilerChannel, true, std::move(groups), first});
 
   Dims stack = tiles;
   std::erase(stack, 1);
@@ -108,7 +104,7 @@ Instruction* GatherTiles(Module& module, Builder& builder, Instruction* tile,
       sharding.is_replicated() ? Sequence(device_count) : sharding.devices, group_size);
   if (sharding.tile_count() == 1) {
     return builder.Add(kCollectiveBroadcast, tile->shape, {tile},
-                       CollectiveAttr{kChannel, false, std::move(groups)});
+                       CollectiveAttr{kCompilerChannel, false, std::move(groups)});
   }
   Instruction* array = JoinTiles(builder, tile, sharding, std::move(groups));
   for (int64_t d = 0; d < whole.rank(); ++d) array = builder.Slice(array, d, 0, whole.dims[d]);

@@ -10,7 +10,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -31,8 +30,6 @@ namespace {
 using enum Opcode;
 using expr::Array;
 
-// Apart from the channels that programs use.
-constexpr int64_t kChannel = std::numeric_limits<int32_t>::max();
 constexpr size_t kMaxLineBytes = 160;
 
 bool IsNanConstant(const Instruction& instruction) {
@@ -90,6 +87,14 @@ Instructions ArraysOf(const Values& values) {
   return arrays;
 }
 
+bool IsAt(const Instruction& instruction, const std::string& place) {
+  if (place.empty()) return false;
+  return place == instruction.name ||
+         (instruction.annotations && place == instruction.annotations->op_name) ||
+         absl::StrContains(absl::StrCat("/", instruction.user_source(), ":"),
+                           absl::StrCat("/", absl::StripPrefix(place, "/"), ":"));
+}
+
 // What is the same throughout the module.
 struct Context {
   Module& module;
@@ -108,13 +113,8 @@ struct Context {
   }
 
   bool Allows(const Instruction& instruction) const {
-    return std::ranges::any_of(allowed.places, [&](const std::string& place) {
-      if (place.empty()) return false;
-      return place == instruction.name ||
-             (instruction.annotations && place == instruction.annotations->op_name) ||
-             absl::StrContains(absl::StrCat("/", instruction.user_source(), ":"),
-                               absl::StrCat("/", absl::StripPrefix(place, "/"), ":"));
-    });
+    return std::ranges::any_of(allowed.places,
+                               [&](const std::string& place) { return IsAt(instruction, place); });
   }
 };
 
@@ -289,7 +289,7 @@ class Checker {
       findings =
           tracer_.Emit(kAllGather, Shape::Array(findings.type(), {replicas, kNanFindingSize}),
                        {Reshape(findings, {1, kNanFindingSize})},
-                       CollectiveAttr{kChannel, true, {Sequence(replicas)}, 0});
+                       CollectiveAttr{kCompilerChannel, true, {Sequence(replicas)}, 0});
     }
     tracer_.Emit(kCustomCall, Shape::Tuple({}), {findings},
                  CustomCallAttr{std::string(kNanReportTarget),
@@ -416,25 +416,26 @@ class Checker {
   std::optional<Array> first_;  // Since the last report.
 };
 
-void RemoveDeadCode(const Module& module) {
-  for (Computation* computation : ThunkComputations(module)) {
-    Rewrite(*computation,
-            [](Builder&, const Instruction&, const Instructions&) { return nullptr; });
-  }
-}
-
 }  // namespace
 }  // namespace nans
 
+bool HasPlace(const Module& module, const std::string& place) {
+  return std::ranges::any_of(ThunkComputations(module), [&](const Computation* computation) {
+    return std::ranges::any_of(computation->instructions(), [&](const Instruction* instruction) {
+      return nans::IsAt(*instruction, place);
+    });
+  });
+}
+
 void AddNanChecks(Module& module, const Topology& topology,
                   const std::vector<bool>& equal_parameters, const NanAllowances& allowed) {
-  nans::RemoveDeadCode(module);  // A check would bring it to life.
+  RemoveDeadCode(module);  // A check would bring it to life.
   const Uniformity uniformity(module, topology, equal_parameters);
   const nans::Context context = {module, topology, uniformity, allowed};
   nans::Sites sites;
   module.entry = nans::Checker(context, *module.entry, {&sites, uniformity.lockstep()})
                      .CheckEntry(*module.entry);
-  nans::RemoveDeadCode(module);
+  RemoveDeadCode(module);
 }
 
 }  // namespace thunkrt

@@ -5,13 +5,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <random>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "base/warning.h"
 #include "runtime/cluster/reception.h"
 #include "runtime/cluster/silence.h"
 
@@ -99,7 +99,7 @@ absl::Status ControlChannel::FindCoordinator() {
           AbsentFor({0}, options_.timeout), ", or rank ", options_.rank, " cannot reach it"));
     }
     if (waited >= options_.warn_after && !std::exchange(warned, true)) {
-      PrintWarning(kSetUp, AbsentFor({0}, options_.warn_after));
+      WarnOfWait(kSetUp, AbsentFor({0}, options_.warn_after));
     }
     ASSIGN_OR_RETURN(const std::optional<std::string> entry, options_.store->Get(kCoordinatorKey));
     if (connection_ && connection_->closed()) {
@@ -242,7 +242,7 @@ void ControlChannel::WarnOfSilence() {
   warned_of_ = trouble;
   const std::string what(waits_.front());
   lock.unlock();
-  PrintWarning(what, trouble);
+  WarnOfWait(what, trouble);
 }
 
 void ControlChannel::JudgeSilence(absl::Duration silence, absl::Duration period,
@@ -256,15 +256,15 @@ void ControlChannel::JudgeSilence(absl::Duration silence, absl::Duration period,
   if (waits_.empty() || !warned_of_.empty()) return;  // A silent rank explains it already.
   const std::string what(waits_.front());
   lock.unlock();
-  PrintWarning(what, describe(options_.warn_after));
+  WarnOfWait(what, describe(options_.warn_after));
 }
 
-void ControlChannel::PrintWarning(absl::string_view what, absl::string_view trouble) const {
+void ControlChannel::WarnOfWait(absl::string_view what, absl::string_view trouble) const {
   const std::string text = absl::StrCat(trouble, ", and rank ", options_.rank, " waits in ", what);
   if (options_.warn) {
     options_.warn(text);
   } else {
-    std::fprintf(stderr, "thunkrt: warning: %s\n", text.c_str());
+    PrintWarning(text);
   }
 }
 

@@ -76,7 +76,7 @@ class ControlChannel {
   void Serve();
   void WarnOfSilence();
   void CallListeners();
-  void PrintWarning(absl::string_view what, absl::string_view trouble) const;
+  void WarnOfWait(absl::string_view what, absl::string_view trouble) const;
 
   // These need `mutex_`.
   bool ended() const { return failed_ || all_left_; }

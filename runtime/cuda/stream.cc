@@ -1,7 +1,6 @@
 #include "runtime/cuda/stream.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <cstring>
 #include <limits>
 #include <map>
@@ -11,6 +10,8 @@
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "base/warning.h"
+#include "runtime/branch_choice.h"
 #include "runtime/cuda/even_run.h"
 #include "runtime/cuda/event_timer.h"
 #include "runtime/cuda/graph.h"
@@ -27,9 +28,8 @@ constexpr int64_t kPinnedPieces = 8;
 void WarnOfRefusedGraph(const absl::Status& refusal) {
   static std::once_flag warned;
   std::call_once(warned, [&] {
-    const std::string line = absl::StrCat(
-        "thunkrt: no CUDA graph, so kernels are launched one by one: ", refusal.message(), "\n");
-    std::fputs(line.c_str(), stderr);
+    PrintWarning(
+        absl::StrCat("no CUDA graph, so kernels are launched one by one: ", refusal.message()));
   });
 }
 
@@ -242,8 +242,7 @@ class StreamImpl final : public CudaStream {
   absl::Status Run(const ChoiceStep& choice, Positions decider) {
     uint32_t selector = 0;
     RETURN_IF_ERROR(Read(choice.selector, decider, &selector));
-    if (choice.is_pred) selector = selector == 0 ? 1 : 0;
-    return RunAll(choice.branches[std::min<size_t>(selector, choice.branches.size() - 1)]);
+    return RunAll(choice.branches[ChosenBranch(selector, choice.is_pred, choice.branches.size())]);
   }
 
   // For a step without control flow.

@@ -2,7 +2,6 @@
 """The command under launchers, across network namespaces, and when a process or a link fails."""
 
 import os
-import re
 import signal
 import unittest
 
@@ -76,9 +75,8 @@ class FaultTest(unittest.TestCase):
             ranks[1].send_signal(signal.SIGSTOP)
             network.cut_off(1)
             ranks[1].send_signal(signal.SIGCONT)
-            # The cut finds rank 2 in the transfer, which names its kind, or in the roll call.
-            warning = "rank 1 has been silent for 5s, and rank 2 waits in (all-reduce )?'total'"
-            wait_for(lambda: re.search(warning, job.errors(ranks[2])))
+            warning = "rank 1 has been silent for 5s, and rank 2 waits in all-reduce 'total'"
+            wait_for(lambda: warning in job.errors(ranks[2]))
             network.reconnect(1)
             job.expect_success(*ranks)
 
