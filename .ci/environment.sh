@@ -32,7 +32,7 @@ need_packages() {
 # Bazel's package brings a JDK, Python and the C++ standard library.
 need_build_packages() {
   need_packages bazel-bootstrap zip clang-22 lld-22 llvm-22-dev libmlir-22-dev libabsl-dev \
-    libdnnl-dev libzip-dev libcli11-dev nlohmann-json3-dev libgtest-dev libgmock-dev zlib1g-dev \
+    libzip-dev libcli11-dev nlohmann-json3-dev libgtest-dev libgmock-dev zlib1g-dev \
     libgloo-dev libhwy-dev protobuf-compiler libprotobuf-dev python3-numpy
 }
 

@@ -63,6 +63,7 @@ ConvolutionOp LowerConvolution(const Instruction& convolution, const CallBuffers
   op.kernel = buffers.operands[1];
   op.output = buffers.result;
   op.type = convolution.type();
+  op.operand_type = convolution.operands[0]->type();
   return op;
 }
 

@@ -19,7 +19,7 @@ PYTHON_SHIM = "tools/libthunkrt_python.so"
 # Debian has these only as shared libraries, with the same symbols as any other release. In a
 # process that has one, such as TensorFlow's Protobuf or PyTorch's Gloo, each would call into the
 # other. So we carry copies in which the symbols that contain these words have a prefix.
-PRIVATE_LIBRARIES = {"libprotobuf-lite": "6google8protobuf", "libgloo": "4gloo", "libdnnl": "dnnl"}
+PRIVATE_LIBRARIES = {"libprotobuf-lite": "6google8protobuf", "libgloo": "4gloo"}
 
 
 def output_of(*command: str | Path) -> str:

@@ -2,16 +2,23 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 namespace thunkrt {
+
+int64_t PhaseCount(const WindowDim& window, int64_t outputs) {
+  return std::min(outputs, window.base_dilation / std::gcd(window.stride, window.base_dilation));
+}
 
 bool LibraryCanConvolve(const ConvolutionOp& op) {
   if (Product(op.input_dims) == 0 || Product(op.kernel_dims) == 0 || Product(op.output_dims) == 0) {
     return false;
   }
-  // The library writes out padding and holes, so they must not dwarf the real work.
+  // The library writes out padding, so that must not dwarf the real work. It plans each phase.
   constexpr double kMaxGrowth = 64;
+  constexpr double kMaxPhases = 1024;
   double growth = 1;
+  double phases = 1;
   for (size_t i = 0; i < op.geometry.window.size(); ++i) {
     const WindowDim& window = op.geometry.window[i];
     const int64_t inputs = op.input_dims[op.geometry.input_spatial[i]];
@@ -20,8 +27,9 @@ bool LibraryCanConvolve(const ConvolutionOp& op) {
         (outputs - 1) * window.stride + (window.size - 1) * window.window_dilation + 1;
     growth *= std::max(1.0, static_cast<double>(reach) /
                                 static_cast<double>(std::max(inputs, outputs * window.size)));
+    phases *= static_cast<double>(PhaseCount(window, outputs));
   }
-  return growth <= kMaxGrowth;
+  return growth <= kMaxGrowth && phases <= kMaxPhases;
 }
 
 bool Overlap(const BufferSlice& a, const BufferSlice& b) {

@@ -28,8 +28,9 @@ struct CopyOp {
   BufferSlice destination;
 };
 
-// out = lhs x rhs, for each index of `batch`. Sizes are at least 1. The host takes only f32, and no
-// epilogue.
+// out = lhs x rhs, for each index of `batch`. Sizes are at least 1. The host takes no epilogue, and
+// these types: any mix of f16, bf16 and f32, which it sums in f32; s8 into s32; and f64 or integers
+// of 32 or 64 bits, the same for all three.
 struct GemmOp {
   // In elements. One of the two matrix strides is 1, and the other is a valid BLAS leading
   // dimension: at least the size of the dimension whose stride is 1.
@@ -59,9 +60,9 @@ struct GemmOp {
   Epilogue epilogue;
 };
 
-// A convolution of row-major arrays. The host computes only an f32 output. On CUDA each array has
-// its features last and its spatial dimensions, one to three, before them; padding is symmetric,
-// and there is no base dilation, reversal or batch group.
+// A convolution of row-major arrays. The host computes only an output, in the types of a GemmOp. On
+// CUDA each array has its features last and its spatial dimensions, one to three, before them;
+// padding is symmetric, and there is no base dilation, reversal or batch group.
 struct ConvolutionOp {
   // The array that is computed from the other two, which for a gradient is in place of its value.
   enum class Result : uint8_t { kOutput, kInputGradient, kKernelGradient };
@@ -75,7 +76,11 @@ struct ConvolutionOp {
   BufferSlice output;
   ElementType type = ElementType::kF32;
   Result result = Result::kOutput;
+  ElementType operand_type = ElementType::kF32;  // On CUDA it is `type`.
 };
+
+// How many of the first `outputs` places of a window differ in which taps meet holes of the input.
+int64_t PhaseCount(const WindowDim& window, int64_t outputs);
 
 // Whether the host's library takes `op`. For the others the compiler makes a kernel.
 bool LibraryCanConvolve(const ConvolutionOp& op);

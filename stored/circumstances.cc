@@ -4,14 +4,14 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "codegen/host/processor.h"
+#include "base/processor.h"
 
 namespace thunkrt::stored {
 namespace {
 
 // Code for a lesser machine would run too, but might not give the bits that the source gives here.
 std::string MachineOf(const CompileTarget& target) {
-  return target.platform == Platform::kHost ? codegen::HostProcessor()
+  return target.platform == Platform::kHost ? HostProcessor()
                                             : absl::StrCat("sm_", target.compute_capability);
 }
 

@@ -64,6 +64,8 @@ cc_binary(
     ("huge_array_test", ["manual"]),
 ]]
 
+exports_files(["with_environment.sh"])
+
 # The same tests run on each kind of code that the emitters make.
 [sh_test(
     name = name + "_test",

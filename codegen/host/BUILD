@@ -3,11 +3,9 @@ cc_library(
     srcs = [
         "host_backend.cc",
         "loader.cc",
-        "processor.cc",
     ],
     hdrs = [
         "loader.h",
-        "processor.h",
     ],
     linkstatic = True,
     visibility = [

@@ -1,6 +1,6 @@
+#include "base/processor.h"
 #include "codegen/backend.h"
 #include "codegen/host/loader.h"
-#include "codegen/host/processor.h"
 #include "codegen/llvm_pipeline.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"

@@ -3,6 +3,7 @@
 #include "passes/libraries/call_builder.h"
 #include "passes/libraries/cudnn_convolutions.h"
 #include "passes/libraries/gpu_costs.h"
+#include "passes/libraries/host_types.h"
 #include "passes/libraries/patches.h"
 
 namespace thunkrt {
@@ -11,15 +12,26 @@ namespace {
 // Writing and reading a replica's patches takes about as long as a short call of cuDNN.
 constexpr int64_t kMaxPatchBytes = int64_t{16} << 20;
 constexpr int64_t kMaxPatchBytesOfASlice = int64_t{2} << 30;
+constexpr int64_t kMinGroupFeatures = 4;
 
 Instruction* CallOnHost(Module& module, Builder& builder, const Instruction& convolution,
                         const Instructions& operands) {
-  constexpr ElementType kType = ElementType::kF32;
+  if (!HostLibraryHasTypes(convolution)) return nullptr;
+  const auto& geometry = convolution.attr<ConvolutionGeometry>();
+  ElementType type = HostResultType(convolution);
+  // The kernel that takes a depthwise convolution's groups side by side converts nothing.
+  const bool widens =
+      IsNarrowFloat(operands[0]->type()) && type != ElementType::kF64 &&
+      convolution.dims()[geometry.output_feature] <
+          kMinGroupFeatures * geometry.feature_group_count * geometry.batch_group_count;
+  if (widens) type = ElementType::kF32;
+  Instructions inputs =
+      widens ? Instructions{builder.Convert(operands[0], type), builder.Convert(operands[1], type)}
+             : HostOperands(builder, convolution, operands, /*alike=*/true);
   CallBuilder call(module, builder, Opcode::kConvolution);
-  const Instructions inputs = {call.Take(builder.Convert(operands[0], kType)),
-                               call.Take(builder.Convert(operands[1], kType))};
+  for (Instruction*& input : inputs) input = call.Take(input);
   return builder.Convert(
-      call.Finish(call.inner().Add(Opcode::kConvolution, Shape::Array(kType, convolution.dims()),
+      call.Finish(call.inner().Add(Opcode::kConvolution, Shape::Array(type, convolution.dims()),
                                    inputs, convolution.attributes)),
       convolution.type());
 }
@@ -63,13 +75,12 @@ bool IsKernelGradient(const Instruction& convolution) {
 
 Instruction* CallConvolution(Module& module, Builder& builder, const Instruction& convolution,
                              const Instructions& operands, const LibraryTarget& target) {
-  if (!IsFloat(convolution.type())) return nullptr;
   if (target.platform == Platform::kCuda) {
-    return CallOnCuda(module, builder, convolution, operands, target);
+    return IsFloat(convolution.type()) ? CallOnCuda(module, builder, convolution, operands, target)
+                                       : nullptr;
   }
-  return convolution.type() != ElementType::kF64 && target.can_convolve(convolution)
-             ? CallOnHost(module, builder, convolution, operands)
-             : nullptr;
+  return target.can_convolve(convolution) ? CallOnHost(module, builder, convolution, operands)
+                                          : nullptr;
 }
 
 }  // namespace thunkrt

@@ -6,6 +6,7 @@
 #include "passes/libraries/call_builder.h"
 #include "passes/libraries/cublas_products.h"
 #include "passes/libraries/epilogue.h"
+#include "passes/libraries/host_types.h"
 #include "passes/strided_view.h"
 
 namespace thunkrt {
@@ -26,7 +27,7 @@ bool SuitsEightBits(const MatrixView& view, int which) {
 Instructions ChainToBuffer(Builder& builder, Instruction* operand, const Instruction& dot,
                            int which, Platform platform) {
   const MatrixDims parts = DotMatrixDims(dot, which);
-  const bool is_8_bit = ByteWidth(operand->type()) == 1;
+  const bool is_8_bit = platform == Platform::kCuda && ByteWidth(operand->type()) == 1;
   Instructions chain =
       ViewChain(operand, platform == Platform::kCuda, [&](const Instruction& base) {
         const std::optional<MatrixView> view = ViewAsMatrix(*operand, base, parts);
@@ -86,8 +87,7 @@ class ProductCaller {
   bool IsCalled(const Instruction& instruction) const {
     if (instruction.opcode != kDot) return false;
     if (platform_ == Platform::kCuda) return CublasTakes(instruction);
-    return IsFloat(instruction.type()) && instruction.type() != ElementType::kF64 &&
-           IsMatrixProduct(instruction);
+    return HostLibraryHasTypes(instruction) && IsMatrixProduct(instruction);
   }
 
   // Whether it works on whole buffers, and so has no kernel that could do a little more.
@@ -137,21 +137,22 @@ class ProductCaller {
   }
 
   Instruction* MakeCall(Builder& builder, const Instruction& dot, const Epilogue& epilogue) {
-    const auto type_of = [&](const Instruction& value) {
-      return platform_ == Platform::kHost ? ElementType::kF32 : value.type();
-    };
     builder.set_origin(&dot);
+    Instructions operands = {rewritten_[dot.operands[0]->id], rewritten_[dot.operands[1]->id]};
+    ElementType type = dot.type();
+    if (platform_ == Platform::kHost) {
+      operands = HostOperands(builder, dot, operands, /*alike=*/false);
+      type = HostResultType(dot);
+    }
     CallBuilder call(module_, builder, kDot);
     Instructions views;
     for (int which = 0; which < 2; ++which) {
-      Instruction* operand = rewritten_[dot.operands[which]->id];
-      const Instructions chain = ChainToBuffer(builder, builder.Convert(operand, type_of(*operand)),
-                                               dot, which, platform_);
+      const Instructions chain = ChainToBuffer(builder, operands[which], dot, which, platform_);
       Copies base = {{chain.back(), call.Take(chain.back())}};
       views.push_back(CopyTree(call.inner(), *chain.front(), base));
     }
-    Copies copies = {{&dot, call.inner().Add(kDot, Shape::Array(type_of(dot), dot.dims()), views,
-                                             dot.attributes)}};
+    Copies copies = {
+        {&dot, call.inner().Add(kDot, Shape::Array(type, dot.dims()), views, dot.attributes)}};
     for (const Instruction* extra : {epilogue.addend, epilogue.bias}) {
       if (extra != nullptr) copies[extra] = call.Take(rewritten_[extra->id]);
     }

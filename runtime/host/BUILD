@@ -1,33 +1,8 @@
 cc_library(
-    name = "libraries",
-    srcs = [
-        "contraction.cc",
-        "contraction.h",
-        "convolution.cc",
-        "dense_product.cc",
-        "dense_product.h",
-        "gemm.cc",
-        "scratch_buffer.h",
-        "strided_copy.cc",
-        "strided_copy.h",
-    ],
+    name = "library_call",
     hdrs = ["library_call.h"],
     visibility = ["//runtime:__subpackages__"],
-    deps = [
-        "//base",
-        "//runtime:operations",
-        "//third_party:onednn",
-    ],
-)
-
-cc_test(
-    name = "library_call_test",
-    size = "small",
-    srcs = ["library_call_test.cc"],
-    deps = [
-        ":libraries",
-        "//third_party:gtest",
-    ],
+    deps = ["//runtime:operations"],
 )
 
 cc_library(
@@ -50,9 +25,10 @@ cc_library(
         "//thunks:__pkg__",
     ],
     deps = [
-        ":libraries",
+        ":library_call",
         "//base",
         "//runtime:dependency_levels",
         "//runtime:device",
+        "//runtime/host/products",
     ],
 )

@@ -28,7 +28,7 @@ constexpr int64_t kManyRounds = 16;
 
 }  // namespace
 
-absl::StatusOr<HostBatch::Call> HostBatch::PrepareCall(const Operation& operation) {
+absl::StatusOr<HostBatch::Call> HostBatch::PrepareCall(const Operation& operation, int workers) {
   Call call;
   const auto [reads, writes] = UsesOf(operation);
   call.buffers = reads;
@@ -46,9 +46,9 @@ absl::StatusOr<HostBatch::Call> HostBatch::PrepareCall(const Operation& operatio
     return call;
   }
   if (const auto* gemm = std::get_if<GemmOp>(&operation)) {
-    ASSIGN_OR_RETURN(call.library, PrepareGemm(*gemm));
+    ASSIGN_OR_RETURN(call.library, PrepareGemm(*gemm, workers));
   } else {
-    ASSIGN_OR_RETURN(call.library, PrepareConvolution(std::get<ConvolutionOp>(operation)));
+    ASSIGN_OR_RETURN(call.library, PrepareConvolution(std::get<ConvolutionOp>(operation), workers));
   }
   call.tiles = call.library->tiles();
   call.nanoseconds = call.library->nanoseconds();
@@ -58,7 +58,7 @@ absl::StatusOr<HostBatch::Call> HostBatch::PrepareCall(const Operation& operatio
 absl::StatusOr<HostBatch> HostBatch::Prepare(absl::Span<const Operation> operations, int workers) {
   HostBatch batch;
   for (const Operation& operation : operations) {
-    ASSIGN_OR_RETURN(Call call, PrepareCall(operation));
+    ASSIGN_OR_RETURN(Call call, PrepareCall(operation, workers));
     if (call.tiles == 0) continue;
     call.operation = static_cast<int32_t>(&operation - operations.data());
     call.nanoseconds = std::clamp(call.nanoseconds, kMinCallNanoseconds, kMaxNanoseconds);

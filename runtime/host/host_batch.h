@@ -57,7 +57,7 @@ class HostBatch {
   class Plain;
   class Probed;
 
-  static absl::StatusOr<Call> PrepareCall(const Operation& operation);
+  static absl::StatusOr<Call> PrepareCall(const Operation& operation, int workers);
   static Frame FrameOf(const AddressTable& addresses, int32_t position, int64_t scratch);
   static void Invoke(const Call& call, Frame frame, int64_t begin, int64_t end, void** arguments);
 

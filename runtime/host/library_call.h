@@ -1,4 +1,4 @@
-// Matrix products and convolutions on the host, through oneDNN.
+// The host's operations that are compiled ahead, and not generated for each program.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace thunkrt {
 
-// An operation that is ready to run, cut into independent tiles that depend on its shapes alone.
+// An operation that is ready to run, cut into independent tiles.
 class LibraryCall {
  public:
   virtual ~LibraryCall() = default;
@@ -24,8 +24,9 @@ class LibraryCall {
   virtual void Run(void* const* buffers, int64_t begin, int64_t end) const = 0;
 };
 
-// These generate all the code that Run needs, and are thread-safe.
-absl::StatusOr<std::unique_ptr<LibraryCall>> PrepareGemm(const GemmOp& op);
-absl::StatusOr<std::unique_ptr<LibraryCall>> PrepareConvolution(const ConvolutionOp& op);
+// The number of `workers` that may share the call changes its tiles, but no bit of its result.
+absl::StatusOr<std::unique_ptr<LibraryCall>> PrepareGemm(const GemmOp& op, int workers = 1);
+absl::StatusOr<std::unique_ptr<LibraryCall>> PrepareConvolution(const ConvolutionOp& op,
+                                                                int workers = 1);
 
 }  // namespace thunkrt

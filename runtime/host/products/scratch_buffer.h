@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <new>
@@ -12,10 +13,10 @@ namespace thunkrt {
 class ScratchBuffer {
  public:
   // The contents are undefined.
-  float* Reserve(int64_t count) {
-    if (count > capacity_) {
-      data_.reset(static_cast<float*>(::operator new(count * sizeof(float), kAlignment)));
-      capacity_ = count;
+  std::byte* Reserve(int64_t bytes) {
+    if (bytes > capacity_) {
+      data_.reset(static_cast<std::byte*>(::operator new(bytes, kAlignment)));
+      capacity_ = bytes;
     }
     return data_.get();
   }
@@ -23,10 +24,10 @@ class ScratchBuffer {
  private:
   static constexpr std::align_val_t kAlignment{kBufferAlignment};
   struct Delete {
-    void operator()(float* data) const { ::operator delete(data, kAlignment); }
+    void operator()(std::byte* data) const { ::operator delete(data, kAlignment); }
   };
 
-  std::unique_ptr<float, Delete> data_;
+  std::unique_ptr<std::byte, Delete> data_;
   int64_t capacity_ = 0;
 };
 

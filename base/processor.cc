@@ -1,8 +1,8 @@
-#include "codegen/host/processor.h"
+#include "base/processor.h"
 
 #include <cstdlib>
 
-namespace thunkrt::codegen {
+namespace thunkrt {
 namespace {
 
 // The levels of x86-64 cover all that the emitter uses, and are much quicker for LLVM to set up
@@ -25,4 +25,4 @@ const std::string& HostProcessor() {
   return kProcessor;
 }
 
-}  // namespace thunkrt::codegen
+}  // namespace thunkrt

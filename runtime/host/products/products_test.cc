@@ -1,22 +1,50 @@
-#include "runtime/host/library_call.h"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <random>
 #include <thread>
 #include <vector>
 
-extern "C" int omp_get_max_threads();
-extern "C" void omp_set_num_threads(int count);
+#include "runtime/host/library_call.h"
+#include "runtime/host/products/kernels.h"
 
 namespace thunkrt {
 namespace {
 
+using enum ElementType;
 using Floats = std::vector<float>;
+using Bytes = std::vector<uint8_t>;
 constexpr float kUntouched = 12345.0F;
 
-class LibraryCallTest : public testing::Test {
+constexpr std::array<ProductTypes, 10> kOtherTypes = {{{kF64, kF64, kF64},
+                                                       {kBF16, kBF16, kF32},
+                                                       {kBF16, kBF16, kBF16},
+                                                       {kF16, kF16, kF16},
+                                                       {kS8, kS8, kS32},
+                                                       {kS32, kS32, kS32},
+                                                       {kS64, kS64, kS64},
+                                                       {kU32, kU32, kU32},
+                                                       {kF32, kBF16, kF32},
+                                                       {kF16, kF32, kBF16}}};
+
+Bytes Encode(const Floats& values, ElementType type) {
+  const size_t width = ByteWidth(type);
+  Bytes bytes(values.size() * width);
+  if (type == kF32) {
+    std::memcpy(bytes.data(), values.data(), bytes.size());
+    return bytes;
+  }
+  for (size_t i = 0; i < values.size(); ++i) {
+    const uint64_t bits =
+        IsFloat(type) ? EncodeFloat(type, values[i]) : static_cast<int64_t>(values[i]);
+    std::memcpy(&bytes[i * width], &bits, width);
+  }
+  return bytes;
+}
+
+class ProductsTest : public testing::Test {
  protected:
   int64_t Between(int64_t low, int64_t high) {
     return std::uniform_int_distribution<int64_t>(low, high)(random_);
@@ -44,18 +72,28 @@ class LibraryCallTest : public testing::Test {
     return matrix.offset + length;
   }
 
+  // Half the time f32.
+  ProductTypes RandomTypes() {
+    return Between(0, 1) == 0 ? ProductTypes{} : kOtherTypes[Between(0, kOtherTypes.size() - 1)];
+  }
+  int RandomWorkers() { return 1 << Between(0, 1) * Between(1, 6); }
+
   void CheckGemm(int64_t m, int64_t n, int64_t k, const Dims& batch);
-  void CheckConvolution(const ConvolutionOp& op);
+  void CheckConvolution(ConvolutionOp op);
   ConvolutionOp RandomConvolution(int64_t max_side, int64_t max_features);
 
   std::mt19937_64 random_{1};
 };
 
-Floats RunAll(const LibraryCall& call, Floats& lhs, Floats& rhs, int64_t out_length) {
-  Floats out(out_length, kUntouched);
-  const std::array<void*, 3> buffers = {lhs.data(), rhs.data(), out.data()};
-  call.Run(buffers.data(), 0, call.tiles());
-  return out;
+bool Gives(const LibraryCall& call, const ProductTypes& types, const Floats& lhs, const Floats& rhs,
+           const Floats& expected) {
+  Bytes a = Encode(lhs, types.lhs);
+  Bytes b = Encode(rhs, types.rhs);
+  Bytes out = Encode(Floats(expected.size(), kUntouched), types.out);
+  const std::array<void*, 3> buffers = {a.data(), b.data(), out.data()};
+  call.Run(buffers.data(), call.tiles() / 3, call.tiles());
+  call.Run(buffers.data(), 0, call.tiles() / 3);
+  return out == Encode(expected, types.out);
 }
 
 // Steps `index` through a box in row-major order; false after the last one.
@@ -71,8 +109,12 @@ int64_t Dot(const Dims& a, const Dims& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), int64_t{0});
 }
 
-void LibraryCallTest::CheckGemm(int64_t m, int64_t n, int64_t k, const Dims& batch) {
+void ProductsTest::CheckGemm(int64_t m, int64_t n, int64_t k, const Dims& batch) {
   GemmOp op{.m = m, .n = n, .k = k, .batch = batch};
+  const ProductTypes types = RandomTypes();
+  op.lhs.type = types.lhs;
+  op.rhs.type = types.rhs;
+  op.out.type = types.out;
   Floats lhs = WholeNumbers(LayOut(op.lhs, m, k, batch, Between(0, 1) == 1));
   Floats rhs = WholeNumbers(LayOut(op.rhs, k, n, batch, Between(0, 1) == 1));
   Floats expected(LayOut(op.out, m, n, batch, false), kUntouched);
@@ -92,14 +134,14 @@ void LibraryCallTest::CheckGemm(int64_t m, int64_t n, int64_t k, const Dims& bat
       }
     }
   } while (Advance(index, batch));
-  const auto call = PrepareGemm(op);
+  const auto call = PrepareGemm(op, RandomWorkers());
   ASSERT_TRUE(call.ok()) << call.status();
-  ASSERT_TRUE(RunAll(**call, lhs, rhs, std::ssize(expected)) == expected)
-      << m << "x" << n << "x" << k;
+  ASSERT_TRUE(Gives(**call, types, lhs, rhs, expected))
+      << m << "x" << n << "x" << k << " of " << Name(types.lhs) << " into " << Name(types.out);
 }
 
-TEST_F(LibraryCallTest, SmallGemmsMatchPlainLoops) {
-  for (int i = 0; i < 300; ++i) {
+TEST_F(ProductsTest, SmallGemmsMatchPlainLoops) {
+  for (int i = 0; i < 1000; ++i) {
     Dims batch(Between(0, 2));
     for (int64_t& size : batch) size = Between(1, 3);
     const int64_t side = i % 2 == 0 ? 4 : 70;
@@ -107,8 +149,10 @@ TEST_F(LibraryCallTest, SmallGemmsMatchPlainLoops) {
   }
 }
 
-TEST_F(LibraryCallTest, GemmsOfManyBlocksMatchPlainLoops) {
-  for (int i = 0; i < 3; ++i) {
+TEST_F(ProductsTest, GemmsOfManyBlocksMatchPlainLoops) {
+  for (int i = 0; i < 6; ++i) {
+    CheckGemm(Between(1100, 1300), Between(1, 20), Between(800, 1100), {});
+    CheckGemm(Between(50, 120), 256, 256, {});
     CheckGemm(Between(1100, 1300), Between(100, 140), Between(130, 150), {});
     CheckGemm(Between(1, 20), Between(1030, 1300), Between(520, 600), {2});
     CheckGemm(Between(1, 20), Between(1, 70), Between(4100, 9000), {2});
@@ -117,34 +161,56 @@ TEST_F(LibraryCallTest, GemmsOfManyBlocksMatchPlainLoops) {
   for (int i = 0; i < 6; ++i) CheckGemm(Between(20, 40), Between(1000, 1100), 1100, {});
 }
 
-TEST_F(LibraryCallTest, BitsDoNotDependOnWhoRunsWhichTiles) {
-  constexpr int64_t kSide = 1024;
-  const GemmOp::Matrix matrix{.row_stride = kSide, .column_stride = 1};
-  const auto call = PrepareGemm(
-      {.m = kSide, .n = kSide, .k = kSide, .lhs = matrix, .rhs = matrix, .out = matrix});
-  ASSERT_TRUE(call.ok()) << call.status();
-  EXPECT_GE((*call)->tiles(), 8);
-  Floats operand(kSide * kSide);
-  for (float& value : operand) value = std::uniform_real_distribution<float>(-1, 1)(random_);
+TEST_F(ProductsTest, BitsDoNotDependOnTheWorkers) {
+  for (const auto [m, n, k] :
+       {std::array<int64_t, 3>{300, 500, 1100}, {3, 2000, 900}, {40, 9, 9000}}) {
+    const GemmOp op{.m = m,
+                    .n = n,
+                    .k = k,
+                    .lhs = {.row_stride = k, .column_stride = 1},
+                    .rhs = {.row_stride = n, .column_stride = 1},
+                    .out = {.row_stride = n, .column_stride = 1}};
+    Floats operand(std::max(m, n) * k);
+    for (float& value : operand) value = std::uniform_real_distribution<float>(-1, 1)(random_);
+    Floats alone(m * n);
+    const auto whole = *PrepareGemm(op, 1);
+    whole->Run(std::array<void*, 3>{operand.data(), operand.data(), alone.data()}.data(), 0,
+               whole->tiles());
 
-  Floats out(kSide * kSide);
-  const std::array<void*, 3> buffers = {operand.data(), operand.data(), out.data()};
-  std::vector<std::jthread> threads;
-  threads.reserve((*call)->tiles());
-  for (int64_t tile = 0; tile < (*call)->tiles(); ++tile) {
-    threads.emplace_back([&, tile] { (*call)->Run(buffers.data(), tile, tile + 1); });
+    const auto shared = *PrepareGemm(op, 16);
+    EXPECT_GT(shared->tiles(), whole->tiles());
+    Floats out(m * n);
+    const std::array<void*, 3> buffers = {operand.data(), operand.data(), out.data()};
+    std::vector<std::jthread> threads;
+    threads.reserve(shared->tiles());
+    for (int64_t tile = 0; tile < shared->tiles(); ++tile) {
+      threads.emplace_back([&, tile] { shared->Run(buffers.data(), tile, tile + 1); });
+    }
+    threads.clear();
+    EXPECT_TRUE(out == alone);
   }
-  threads.clear();
-  EXPECT_TRUE(out == RunAll(**call, operand, operand, kSide * kSide));
 }
 
-TEST_F(LibraryCallTest, KeepsTheCallersOpenMpSetting) {
-  omp_set_num_threads(5);
-  CheckGemm(64, 64, 64, {});
-  EXPECT_EQ(omp_get_max_threads(), 5);
+TEST_F(ProductsTest, KeepsTheExtremesOfEachType) {
+  const auto gives = [](ProductTypes types, const Floats& lhs, const Floats& rhs, float sum) {
+    const int64_t k = std::ssize(lhs);
+    const GemmOp op{.m = 1,
+                    .n = 1,
+                    .k = k,
+                    .lhs = {.row_stride = k, .column_stride = 1, .type = types.lhs},
+                    .rhs = {.row_stride = 1, .column_stride = 1, .type = types.rhs},
+                    .out = {.row_stride = 1, .column_stride = 1, .type = types.out}};
+    return Gives(**PrepareGemm(op), types, lhs, rhs, {sum});
+  };
+  EXPECT_TRUE(gives({kS8, kS8, kS32}, {-128, 127, -128, 127, 1}, {-128, 127, 127, -128, 9}, 10));
+  EXPECT_TRUE(gives({kS32, kS32, kS32}, {65536, 2}, {65536, 3}, 6));
+  for (const ElementType type : {kBF16, kF16}) {
+    EXPECT_TRUE(gives({type, type, type}, {1, INFINITY, 1}, {1, 1, 1}, INFINITY));
+    EXPECT_TRUE(gives({type, type, type}, {1, NAN, 1}, {1, 1, 1}, NAN));
+  }
 }
 
-TEST_F(LibraryCallTest, RefusesOtherTypes) {
+TEST_F(ProductsTest, RefusesOtherTypes) {
   EXPECT_EQ(
       PrepareGemm({.m = 1, .n = 1, .k = 1, .out = {.type = ElementType::kF64}}).status().code(),
       absl::StatusCode::kUnimplemented);
@@ -194,16 +260,20 @@ Floats Convolve(const ConvolutionOp& op, const Floats& input, const Floats& weig
   return result;
 }
 
-void LibraryCallTest::CheckConvolution(const ConvolutionOp& op) {
-  Floats input = WholeNumbers(Product(op.input_dims));
-  Floats kernel = WholeNumbers(Product(op.kernel_dims));
-  const auto call = PrepareConvolution(op);
+void ProductsTest::CheckConvolution(ConvolutionOp op) {
+  ProductTypes types = RandomTypes();
+  types.rhs = op.operand_type = types.lhs;
+  op.type = types.out;
+  const Floats input = WholeNumbers(Product(op.input_dims));
+  const Floats kernel = WholeNumbers(Product(op.kernel_dims));
+  const auto call = PrepareConvolution(op, RandomWorkers());
   ASSERT_TRUE(call.ok()) << call.status();
-  ASSERT_TRUE(RunAll(**call, input, kernel, Product(op.output_dims)) == Convolve(op, input, kernel))
+  ASSERT_TRUE(Gives(**call, types, input, kernel, Convolve(op, input, kernel)))
+      << Name(types.lhs) << " "
       << testing::PrintToString(std::vector{op.input_dims, op.kernel_dims, op.output_dims});
 }
 
-ConvolutionOp LibraryCallTest::RandomConvolution(int64_t max_side, int64_t max_features) {
+ConvolutionOp ProductsTest::RandomConvolution(int64_t max_side, int64_t max_features) {
   const int64_t rank = 2 + Between(0, 3);
   ConvolutionOp op{.input_dims = Dims(rank), .kernel_dims = Dims(rank), .output_dims = Dims(rank)};
   ConvolutionGeometry& g = op.geometry;
@@ -217,14 +287,14 @@ ConvolutionOp LibraryCallTest::RandomConvolution(int64_t max_side, int64_t max_f
   shuffle(g.input_batch, g.input_feature, g.input_spatial);
   shuffle(g.kernel_input_feature, g.kernel_output_feature, g.kernel_spatial);
   shuffle(g.output_batch, g.output_feature, g.output_spatial);
-  const int64_t groups = std::max<int64_t>(1, Between(-1, 3));
+  const int64_t groups = Between(0, 4) == 0 ? Between(4, 70) : std::max<int64_t>(1, Between(-1, 3));
   (Between(0, 1) == 0 ? g.feature_group_count : g.batch_group_count) = groups;
   op.output_dims[g.output_batch] = Between(1, 3);
   op.input_dims[g.input_batch] = op.output_dims[g.output_batch] * g.batch_group_count;
-  op.kernel_dims[g.kernel_input_feature] = Between(1, max_features);
+  op.kernel_dims[g.kernel_input_feature] = Between(1, groups > 3 ? 2 : max_features);
   op.input_dims[g.input_feature] = op.kernel_dims[g.kernel_input_feature] * g.feature_group_count;
   op.output_dims[g.output_feature] = op.kernel_dims[g.kernel_output_feature] =
-      Between(1, 4) * groups;
+      Between(1, Between(0, 2) == 0 ? 40 : 2) * groups;
   const bool padded = Between(0, 3) > 0;
   for (int64_t i = 0; i < rank - 2; ++i) {
     WindowDim w{.size = Between(1, 3), .stride = Between(1, 3), .window_dilation = Between(1, 2)};
@@ -232,7 +302,7 @@ ConvolutionOp LibraryCallTest::RandomConvolution(int64_t max_side, int64_t max_f
     if (padded) {
       w.pad_low = Between(-2, 3);
       w.pad_high = Between(-2, 3);
-      w.base_dilation = Between(1, 2);
+      w.base_dilation = Between(1, 3);
     }
     const int64_t side = Between(1, i == 0 ? max_side : 8);
     const int64_t slack =
@@ -245,17 +315,20 @@ ConvolutionOp LibraryCallTest::RandomConvolution(int64_t max_side, int64_t max_f
   return op;
 }
 
-TEST_F(LibraryCallTest, RandomConvolutionsMatchPlainLoops) {
-  for (int checked = 0; checked < 400;) {
+TEST_F(ProductsTest, RandomConvolutionsMatchPlainLoops) {
+  for (int checked = 0; checked < 900;) {
     // The later ones are large enough for several blocks.
-    const ConvolutionOp op = checked < 300 ? RandomConvolution(9, 5) : RandomConvolution(150, 300);
-    if (Product(op.output_dims) == 0 || Product(op.input_dims) > 500'000) continue;
+    const ConvolutionOp op = checked < 800 ? RandomConvolution(9, 5) : RandomConvolution(150, 300);
+    const int64_t outputs = Product(op.output_dims);
+    const int64_t depth =
+        Product(op.kernel_dims) / op.kernel_dims[op.geometry.kernel_output_feature];
+    if (outputs == 0 || outputs * depth > 10'000'000 || Product(op.input_dims) > 500'000) continue;
     CheckConvolution(op);
     ++checked;
   }
 }
 
-TEST_F(LibraryCallTest, WeightGradientSumsOverManyBlocks) {
+TEST_F(ProductsTest, WeightGradientSumsOverManyBlocks) {
   const WindowDim window{.size = 30, .pad_low = 1, .pad_high = 1};
   // f01b_i01o->01bf
   CheckConvolution({.geometry = {{window, window}, 3, 0, {1, 2}, 0, 3, {1, 2}, 2, 3, {0, 1}},
@@ -264,7 +337,7 @@ TEST_F(LibraryCallTest, WeightGradientSumsOverManyBlocks) {
                     .output_dims = {3, 3, 3, 16}});
 }
 
-TEST_F(LibraryCallTest, DeclinesEmptyAndVerySparseConvolutions) {
+TEST_F(ProductsTest, DeclinesEmptyAndVerySparseConvolutions) {
   ConvolutionOp op{.geometry = {{{.size = 2}}, 0, 2, {1}, 1, 2, {0}, 0, 2, {1}},
                    .input_dims = {1, 2, 1},
                    .kernel_dims = {2, 1, 1},

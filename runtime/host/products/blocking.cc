@@ -1,0 +1,240 @@
+#include "runtime/host/products/blocking.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "base/arithmetic.h"
+
+namespace thunkrt {
+namespace {
+
+using enum Contraction::Array;
+using enum Contraction::Role;
+using enum Repacking::Order;
+using Loop = Contraction::Loop;
+
+// A block of the rhs stays in the second-level cache, which is larger where vectors are longer.
+constexpr int64_t kBlockVectors = 4096;
+constexpr int64_t kBlockDepth = 512;  // In words.
+constexpr int64_t kBlockRows = 1056;
+// Where sums or padded inputs want room in the cache too.
+constexpr int64_t kShortBlockRows = 288;
+
+// With so few rows the time goes into reading the rhs, which is quickest a few long lines at a
+// time.
+constexpr int64_t kFewRows = 16;
+constexpr int64_t kStreamedDepth = 16;
+constexpr int64_t kStreamedColumns = 4096;
+constexpr int64_t kCachedBytes = 256 << 10;
+
+// Lines whose distance is a multiple of this crowd a few sets of the cache.
+constexpr int64_t kCrowdingBytes = 1024;
+
+constexpr double kCyclesPerNanosecond = 4;
+constexpr double kCyclesPerCall = 40;
+constexpr double kCachedBytesPerCycle = 16;
+constexpr int64_t kMinTileNanoseconds = 3'000;
+// More than one tile for each worker evens out their speeds, but each costs copies.
+constexpr int64_t kSpareTileNanoseconds = 150'000;
+constexpr int64_t kMaxTilesPerWorker = 4;
+
+double Real(int64_t number) { return static_cast<double>(number); }
+
+// Vectors for each element.
+double Density(int64_t run, int64_t lanes) { return Real(CeilDiv(run, lanes)) / Real(run); }
+
+double CyclesToCopyAnElement(const Contraction& c, const ProductKernels& kernels,
+                             Contraction::Array array, Contraction::Role lanes,
+                             Contraction::Role lines, Repacking::Order order) {
+  if (order == kScattered) return 1.25;
+  if (order == kAlongLanes) return 2.5 * Density(c.Run(lanes, array), kernels.lanes);
+  const int64_t group = array == kOut ? 1 : kernels.group;
+  const int64_t run = c.Run(lines, array);
+  if (run % group != 0 && run != c.BlockExtent(lines)) return 100;
+  return 4 * Density(run, kernels.lanes * group) * Real(kernels.lanes) *
+         Density(c.BlockExtent(lanes), kernels.lanes);
+}
+
+// Whether the lines of the depth would evict one another.
+bool IsCrowded(const Contraction& c, Contraction::Array array) {
+  int64_t stride = 0;
+  for (const Loop& loop : c.loops) {
+    if (loop.role == kDepth && loop.block >= 32) stride = loop.strides[array];
+  }
+  return stride != 0 && stride * ByteWidth(c.TypeOf(array)) % kCrowdingBytes == 0;
+}
+
+// From the first element of a block to the last.
+int64_t SpanBytes(const Contraction& c, Contraction::Array array) {
+  int64_t span = 1;
+  for (const Loop& loop : c.loops) span += (loop.block - 1) * std::abs(loop.strides[array]);
+  return span * ByteWidth(c.TypeOf(array));
+}
+
+bool FillsVectors(const Contraction& c, const ProductKernels& kernels, Contraction::Array array) {
+  const int64_t run = c.Run(kColumn, array);
+  return run == c.BlockExtent(kColumn) || run % kernels.panel_columns() == 0 ||
+         (c.Extent(kRow) <= kFewRows ? 2 * run >= kernels.lanes : run >= 8 * kernels.lanes);
+}
+
+bool CopiesLhs(const Contraction& c, const ProductKernels& kernels) {
+  if (c.lanewise) return false;
+  const bool has_whole_words =
+      c.Run(kDepth, kLhs) % kernels.group == 0 && c.LastBlockExtent(kDepth) % kernels.group == 0;
+  if (kernels.pack_lhs.converts || !has_whole_words) return true;
+  return IsCrowded(c, kLhs) && c.Run(kRow, kLhs) >= kernels.lanes &&
+         c.BlockExtent(kColumn) > kernels.panel_columns();
+}
+
+bool CopiesRhs(const Contraction& c, const ProductKernels& kernels) {
+  if (kernels.pack_rhs.converts || kernels.group > 1 || !FillsVectors(c, kernels, kRhs))
+    return true;
+  const int64_t run = c.Run(kColumn, kRhs);
+  const bool has_whole_vectors =
+      run % kernels.lanes == 0 && c.LastBlockExtent(kColumn) % kernels.lanes == 0;
+  if (!has_whole_vectors && !kernels.masks_rhs && !c.lanewise) return true;
+  const int64_t rows = c.BlockExtent(kRow);
+  if (rows <= kFewRows || c.lanewise) return false;
+  const int64_t bytes = c.BlockExtent(kDepth) * c.BlockExtent(kColumn) * kernels.word_bytes;
+  constexpr int64_t kInPlaceRows = 96;
+  const bool is_compact = SpanBytes(c, kRhs) <= 2 * bytes && !IsCrowded(c, kRhs);
+  return !is_compact ||
+         (rows > kInPlaceRows && (run > kernels.panel_columns() || !has_whole_vectors));
+}
+
+void FitToCaches(Contraction& c, const ProductKernels& kernels, bool has_source) {
+  for (const Contraction::Role role : {kRow, kColumn, kDepth}) c.Split(role, c.Extent(role));
+  const int64_t panel = kernels.panel_columns();
+  const bool streams = c.Extent(kRow) <= kFewRows && c.Run(kColumn, kRhs) > 2 * panel &&
+                       !has_source && SpanBytes(c, kRhs) > kCachedBytes;
+  if (streams) {
+    c.Split(kDepth, kStreamedDepth * kernels.group, kernels.group);
+    c.Split(kColumn, kStreamedColumns, panel);
+    return;
+  }
+  const int64_t depth = kBlockDepth * kernels.group;
+  if (c.Extent(kDepth) > depth * 3 / 2) c.Split(kDepth, depth, kernels.lanes * kernels.group);
+  const int64_t words = CeilDiv(c.BlockExtent(kDepth), kernels.group);
+  const int64_t panels = kBlockVectors / kernels.panel_vectors / std::max<int64_t>(words, 96);
+  c.Split(kColumn, std::max<int64_t>(panels, 1) * panel, panel);
+  const bool keeps_sums = c.BlockExtent(kDepth) < c.Extent(kDepth) && ChooseCopies(c, kernels).out;
+  c.Split(kRow, keeps_sums || has_source ? kShortBlockRows : kBlockRows, 6);
+}
+
+// Halves the blocks of `role`, if that gives more of them.
+bool Halve(Contraction& c, Contraction::Role role, int64_t grain) {
+  const int64_t tiles = c.Tiles();
+  const std::vector<Loop> before = c.loops;
+  c.Split(role, CeilDiv(c.BlockExtent(role), 2), grain);
+  if (c.Tiles() > tiles) return true;
+  c.loops = before;
+  return false;
+}
+
+void ShareOut(Contraction& c, const ProductKernels& kernels, int workers, bool has_source) {
+  const int64_t nanoseconds = Nanoseconds(c, kernels);
+  const int64_t wanted =
+      workers *
+      std::clamp<int64_t>(nanoseconds / workers / kSpareTileNanoseconds, 1, kMaxTilesPerWorker);
+  const auto is_enough = [&](int64_t tiles) {
+    return nanoseconds < 2 * tiles * kMinTileNanoseconds ||
+           (tiles >= wanted && (tiles % workers == 0 || tiles > 2 * kMaxTilesPerWorker * workers));
+  };
+  while (workers > 1 && !is_enough(c.Tiles())) {
+    // Tiles side by side each read the lhs, and those one above the other each read the rhs.
+    const Copies copies = ChooseCopies(c, kernels);
+    const bool copies_lhs = copies.lhs || (has_source && c.first_operand == kLhs);
+    const bool prefers_columns =
+        c.BlockExtent(kColumn) * (copies.rhs ? 2 : 1) > c.BlockExtent(kRow) * (copies_lhs ? 2 : 1);
+    const auto halve_columns = [&] { return Halve(c, kColumn, kernels.panel_columns()); };
+    if (!(prefers_columns && halve_columns()) && !Halve(c, kRow, 6) && !halve_columns()) return;
+  }
+}
+
+// Where a batch loop is contiguous in all arrays, as a depthwise convolution's features may be, it
+// can take the place of the columns.
+bool MakeLanewise(Contraction& c, const ProductKernels& kernels) {
+  const auto found = std::ranges::find_if(c.loops, [](const Loop& loop) {
+    return loop.role == kBatch && loop.size > 1 && loop.strides[kLhs] == 1;
+  });
+  if (found == c.loops.end() || kernels.multiply_lanewise == nullptr) return false;
+  for (Loop& loop : c.loops) {
+    if (loop.role == kColumn) loop.role = kBatch;
+  }
+  found->role = kColumn;
+  c.lanewise = true;
+  return true;
+}
+
+}  // namespace
+
+void ChooseBlocks(Contraction& contraction, int workers, bool has_source) {
+  std::vector<Contraction> candidates(3, contraction);
+  candidates[1].Transpose();
+  if (!MakeLanewise(candidates[2], *FindProductKernels(contraction.types))) candidates.pop_back();
+  int64_t least = INT64_MAX;
+  for (Contraction& candidate : candidates) {
+    const ProductKernels kernels = *FindProductKernels(candidate.types);
+    FitToCaches(candidate, kernels, has_source);
+    // The first is the order that its maker expects to be best.
+    const int64_t nanoseconds = Nanoseconds(candidate, kernels);
+    if (nanoseconds + nanoseconds / 32 < least) {
+      least = nanoseconds;
+      contraction = std::move(candidate);
+    }
+  }
+  ShareOut(contraction, *FindProductKernels(contraction.types), workers, has_source);
+}
+
+Copies ChooseCopies(const Contraction& contraction, const ProductKernels& kernels) {
+  return {CopiesLhs(contraction, kernels), CopiesRhs(contraction, kernels),
+          kernels.unpack_out.converts || !FillsVectors(contraction, kernels, kOut)};
+}
+
+Repacking::Order ChooseOrder(const Contraction& contraction, const ProductKernels& kernels,
+                             Contraction::Array array, Contraction::Role lanes,
+                             Contraction::Role lines) {
+  return std::ranges::min({kAlongLanes, kAcrossLines, kScattered}, {}, [&](Repacking::Order order) {
+    return CyclesToCopyAnElement(contraction, kernels, array, lanes, lines, order);
+  });
+}
+
+int64_t ColumnRun(const Contraction& contraction, const Copies& copies) {
+  const int64_t all = contraction.BlockExtent(kColumn);
+  return std::min(copies.rhs ? all : contraction.Run(kColumn, kRhs),
+                  copies.out ? all : contraction.Run(kColumn, kOut));
+}
+
+int64_t Nanoseconds(const Contraction& c, const ProductKernels& kernels) {
+  const Copies copies = ChooseCopies(c, kernels);
+  const auto copying = [&](bool is_copied, Contraction::Array array, Contraction::Role lanes,
+                           Contraction::Role lines) {
+    const double elements = Real(c.BlockExtent(lanes)) * Real(c.BlockExtent(lines));
+    if (!is_copied) return elements * ByteWidth(c.TypeOf(array)) / kCachedBytesPerCycle / 4;
+    return kCyclesPerCall +
+           elements * CyclesToCopyAnElement(c, kernels, array, lanes, lines,
+                                            ChooseOrder(c, kernels, array, lanes, lines));
+  };
+  const int64_t rows = c.BlockExtent(kRow);
+  const int64_t run = ColumnRun(c, copies);
+  const int64_t vectors = CeilDiv(run, kernels.lanes);
+  const int64_t panels = CeilDiv(vectors, kernels.panel_vectors);
+  // Two multiply-adds or two loads in each cycle, and each sum waits four for the one before.
+  const int64_t issued = std::max(
+      {rows * vectors, rows * panels + CeilDiv(rows, 8) * vectors, 8 * CeilDiv(rows, 8) * panels});
+  const double run_cycles = Real(issued * CeilDiv(c.BlockExtent(kDepth), kernels.group)) / 2 +
+                            Real(rows * vectors) +
+                            Real(panels * CeilDiv(rows, 16)) * kCyclesPerCall;
+  const double step_cycles = run_cycles * Real(c.BlockExtent(kColumn) / run) +
+                             copying(copies.lhs, kLhs, kRow, kDepth) +
+                             copying(copies.rhs, kRhs, kColumn, kDepth);
+  const auto blocks = [&](Contraction::Role role) {
+    return Real(c.Extent(role)) / Real(c.BlockExtent(role));
+  };
+  const double cycles = blocks(kBatch) * blocks(kRow) * blocks(kColumn) *
+                        (blocks(kDepth) * step_cycles + copying(copies.out, kOut, kColumn, kRow));
+  return static_cast<int64_t>(std::min(cycles / kCyclesPerNanosecond, 1e15));
+}
+
+}  // namespace thunkrt

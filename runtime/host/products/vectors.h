@@ -1,0 +1,80 @@
+// Vectors of any length, for the kernels. Like the other headers of templates here, it is included
+// once for each instruction set, so all that it defines is private to the file that includes it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace thunkrt {
+namespace {  // NOLINT(misc-anonymous-namespace-in-header)
+
+template <typename T, int kLanes>
+using Vector [[clang::ext_vector_type(kLanes)]] = T;
+
+template <typename V>
+inline constexpr int kLanesOf = __builtin_vectorelements(V);
+
+template <typename V>
+[[gnu::always_inline]] inline V Load(const std::byte* from) {
+  V value;
+  __builtin_memcpy(&value, from, sizeof(V));
+  return value;
+}
+
+template <typename V>
+[[gnu::always_inline]] inline void Store(V value, std::byte* to) {
+  __builtin_memcpy(to, &value, sizeof(V));
+}
+
+// `count` is 1 to kLanes.
+template <int kLanes>
+[[gnu::always_inline]] inline Vector<bool, kLanes> FirstLanes(int64_t count) {
+  const uint64_t bits = ~uint64_t{0} >> (64 - count);
+  return Load<Vector<bool, kLanes>>(reinterpret_cast<const std::byte*>(&bits));
+}
+
+// The other lanes are zero, and their memory is not touched.
+template <typename T, int kLanes>
+[[gnu::always_inline]] inline Vector<T, kLanes> LoadMasked(const std::byte* from, int64_t count) {
+  return __builtin_masked_load(FirstLanes<kLanes>(count), reinterpret_cast<const T*>(from),
+                               Vector<T, kLanes>{});
+}
+
+template <typename T, int kLanes>
+[[gnu::always_inline]] inline Vector<T, kLanes> LoadFirst(const std::byte* from, int64_t count) {
+  return count == kLanes ? Load<Vector<T, kLanes>>(from) : LoadMasked<T, kLanes>(from, count);
+}
+
+template <typename T, int kLanes>
+[[gnu::always_inline]] inline void StoreFirst(Vector<T, kLanes> value, std::byte* to,
+                                              int64_t count) {
+  if (count == kLanes) return Store(value, to);
+  __builtin_masked_store(FirstLanes<kLanes>(count), value, reinterpret_cast<T*>(to));
+}
+
+// Takes lanes of `a` and `b` in turn, from lane kFirst on.
+template <int kFirst, typename V, int... kLane>
+[[gnu::always_inline]] inline V Interleave(V a, V b, std::integer_sequence<int, kLane...> /*all*/) {
+  return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * kLanesOf<V>)...);
+}
+
+template <typename V, int kLanes>
+[[gnu::always_inline]] inline void Transpose(V (&square)[kLanes]) {
+  constexpr auto kAll = std::make_integer_sequence<int, kLanes>();
+  constexpr int kHalf = kLanes / 2;
+#pragma unroll
+  for (int round = 1; round < kLanes; round *= 2) {
+    V next[kLanes];
+#pragma unroll
+    for (int64_t i = 0; i < kHalf; ++i) {
+      next[2 * i] = Interleave<0>(square[i], square[i + kHalf], kAll);
+      next[2 * i + 1] = Interleave<kHalf>(square[i], square[i + kHalf], kAll);
+    }
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) square[i] = next[i];
+  }
+}
+
+}  // namespace
+}  // namespace thunkrt
