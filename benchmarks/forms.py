@@ -13,7 +13,9 @@ from benchmarks.case import AXIS, Case, Input
 
 
 def mesh_shape(case: Case, array: Input) -> tuple[int, ...]:
-    return array.shape if array.shared else (case.replicas * array.shape[0], *array.shape[1:])
+    if array.shared or case.replicas == 1:
+        return array.shape
+    return (case.replicas * array.shape[0], *array.shape[1:])
 
 
 def stacked_shape(case: Case, array: Input) -> tuple[int, ...]:

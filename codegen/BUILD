@@ -37,6 +37,7 @@ cc_library(
         "index.cc",
         "kernel_set.cc",
         "lanes.cc",
+        "loop_kernel.cc",
         "math.cc",
         "module_cache.cc",
         "module_cache.h",

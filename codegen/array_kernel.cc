@@ -13,30 +13,11 @@ namespace {
 
 using enum Opcode;
 
-// Several sums side by side hide the latency of one. The code grows with that, so the body must be
-// small.
-int LoopRegisters(const Computation& fusion) {
-  const Instruction& root = *fusion.root();
-  if (root.opcode != kReduce || root.shape.is_tuple()) return 1;
-  return ExpressionCost(*root.operands[0]) <= 4 ? 4 : 1;
-}
-
-void EmitLoopTile(const TileContext& tile) {
-  const int64_t count = tile.tiling.outer * tile.tiling.inner;
-  tile.ForLanes(tile.lanes.WidthFor(tile.tiling.inner, LoopRegisters(tile.fusion)),
-                [&](const Affine& column) {
-                  const Affine position = tile.line * tile.tiling.inner + column;
-                  tile.StoreResults(tile.ResultsAt(count, position), position);
-                });
-}
-
-void EmitUpdateTile(const TileContext& tile) {
-  const Instruction& update = *tile.fusion.root()->operands[1];
-  const Index start = tile.UpdateStart();
-  tile.ForLanes(tile.lanes.WidthFor(tile.tiling.inner), [&](const Affine& column) {
-    const Affine position = tile.line * tile.tiling.inner + column;
-    tile.StoreUpdate(tile.evaluator.AtPosition(update, position), start, position);
-  });
+// Whether a kernel runs for long enough to earn code that takes twice as long to compile. Before
+// AVX-512, masks are slow enough to matter in almost any.
+bool EarnsMoreCode(const Target& target, const Tiling& tiling) {
+  return !target.is_gpu() &&
+         tiling.nanoseconds >= (target.traits().vector_lanes < 16 ? 1000 : 10'000);
 }
 
 void EmitScanTile(const TileContext& tile) {
@@ -78,9 +59,7 @@ void EmitTile(const TileContext& tile) {
   const bool on_gpu = tile.lanes.target().is_gpu();
   switch (tile.tiling.kind) {
     case KernelKind::kLoop:
-      if (on_gpu) return team::EmitLoopTile(tile);
-      return tile.fusion.root()->opcode == kDynamicUpdateSlice ? EmitUpdateTile(tile)
-                                                               : EmitLoopTile(tile);
+      return on_gpu ? team::EmitLoopTile(tile) : EmitLoopTile(tile);
     case KernelKind::kRows:
       return on_gpu ? team::EmitRowTile(tile) : EmitRowTile(tile);
     case KernelKind::kColumns:
@@ -172,6 +151,7 @@ void EmitArrayKernel(Ir& ir, const Target& target, absl::string_view name,
   const auto body = [&](const Values& buffers, const Team& team,
                         Target::ForEachTile for_each_tile) {
     LaneBuilder lanes(ir, target, team);
+    if (EarnsMoreCode(target, tiling)) lanes.PeelLastRounds();
     Evaluator evaluator(lanes, fusion, buffers);
     HoistScalars(fusion, evaluator);
     for_each_tile([&](Value tile) {

@@ -40,6 +40,7 @@ struct TileContext {
   void FixRowValues(const Affine& row, absl::FunctionRef<Values(const Instruction&)> fold) const;
 };
 
+void EmitLoopTile(const TileContext& tile);
 void EmitRowTile(const TileContext& tile);
 void EmitColumnTile(const TileContext& tile);
 void EmitTopKTile(const TileContext& tile);

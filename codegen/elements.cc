@@ -58,10 +58,6 @@ Value EncodeNarrow(Value value, ElementType type) {
   if (format.is_exponent_only()) return ir.Convert(EncodeExponent(bits, format), Type::kI8);
   Value sign = ShiftLeft(ShiftRightLogical(bits, 31), format.magnitude_bits());
   const Value nan = sign | Code(bits, format.nan());
-  if (type == kBF16) {
-    return ir.Convert(Select(IsNan(value), nan, ShiftRightRounding(bits, dropped)), Type::kI16);
-  }
-
   const Value size = Abs(value);
   const int64_t rebias = int64_t{kF32Bias - format.bias} << kF32MantissaBits;
   const Value normal = ShiftRightRounding(ir.Bitcast(size, Type::kI32) - bits.Int(rebias), dropped);
@@ -74,6 +70,13 @@ Value EncodeNarrow(Value value, ElementType type) {
     sign = Select(Equal(magnitude, bits.Int(0)), bits.Int(0), sign);
   }
   return ir.Convert(Select(IsNan(value), nan, sign | magnitude), MemoryType(type));
+}
+
+// The bits of the nearest f32 whose lower half is zero.
+Value RoundedToUpperHalf(Value value) {
+  const Value bits = value.ir->Bitcast(value, Type::kI32);
+  return Select(IsNan(value), (bits & bits.Int(INT32_MIN)) | bits.Int(kF32Nan),
+                ShiftLeft(ShiftRightRounding(bits, 16), 16));
 }
 
 bool IsNarrowInteger(ElementType type) { return IsInteger(type) && BitWidth(type) < 8; }
@@ -163,12 +166,11 @@ Value ToMemory(const Target& target, Value value, ElementType type) {
 Value RoundTo(const Target& target, Value value, ElementType type) {
   if (IsNarrowInteger(type)) return Extend(value, BitWidth(type), IsSigned(type));
   if (!IsNarrowFloat(type)) return value;
-  if (type == kBF16 && target.is_gpu()) {
-    Ir& ir = *value.ir;
-    return FromMemory(target, ir.Bitcast(ir.Convert(value, Type::kBF16), Type::kI16), type);
-  }
-  return FromMemory(
-      target, type == kBF16 ? EncodeNarrow(value, type) : ToMemory(target, value, type), type);
+  if (type != kBF16) return FromMemory(target, ToMemory(target, value, type), type);
+  Ir& ir = *value.ir;
+  return target.is_gpu()
+             ? FromMemory(target, ir.Bitcast(ir.Convert(value, Type::kBF16), Type::kI16), type)
+             : ir.Bitcast(RoundedToUpperHalf(value), Type::kF32);
 }
 
 Values ConstantElement(Ir& ir, const Target& target, const Literal& literal) {

@@ -54,7 +54,7 @@ Value Extremum(ElementType type, bool largest, Value a, Value b) {
 }
 
 // x / 0 has all bits set and x % 0 is x. The one quotient that overflows wraps.
-Value DivideIntegers(Opcode opcode, bool is_signed, Value a, Value b) {
+Value DivideIntegers(const Target& target, Opcode opcode, bool is_signed, Value a, Value b) {
   Ir& ir = *a.ir;
   const Value by_zero = Equal(b, b.Int(0));
   Value unsafe = by_zero;
@@ -63,6 +63,13 @@ Value DivideIntegers(Opcode opcode, bool is_signed, Value a, Value b) {
     unsafe = unsafe | (Equal(a, lowest) & Equal(b, b.Int(-1)));
   }
   const Value divisor = Select(unsafe, b.Int(1), b);
+  // The host divides vectors of floats alone, and an f64 has digits enough for 32-bit integers.
+  if (!target.is_gpu() && b.lanes > 1 && BitWidth(a.type) <= 32) {
+    const auto wide = [&](Value x) { return ir.Convert(x, Type::kF64, is_signed); };
+    const Value quotient = ir.Convert(wide(a) / wide(divisor), a.type, is_signed);
+    return opcode == kDivide ? Select(by_zero, a.Int(-1), quotient)
+                             : Select(by_zero, a, a - quotient * divisor);
+  }
   if (opcode == kDivide) {
     return Select(by_zero, a.Int(-1),
                   ir.Binary(is_signed ? BinaryOp::kDiv : BinaryOp::kUDiv, a, divisor));
@@ -86,7 +93,7 @@ Value IntegerPower(bool is_signed, Value base, Value exponent) {
   return Select(Less(exponent, base.Int(0)) & ~is_unit, base.Int(0), power);
 }
 
-Value EmitInteger(Opcode opcode, ElementType type, Value a, Value b) {
+Value EmitInteger(const Target& target, Opcode opcode, ElementType type, Value a, Value b) {
   Ir& ir = *a.ir;
   const bool is_signed = IsSigned(type);
   const int width = BitWidth(type);
@@ -104,7 +111,7 @@ Value EmitInteger(Opcode opcode, ElementType type, Value a, Value b) {
              a.Int(BitWidth(a.type) - width);
     case kDivide:
     case kRemainder:
-      return DivideIntegers(opcode, is_signed, a, b);
+      return DivideIntegers(target, opcode, is_signed, a, b);
     case kMultiply:
       return type == ElementType::kPred ? a & b : a * b;
     case kNegate:
@@ -185,6 +192,8 @@ Value EmitFloat(const Target& target, Opcode opcode, Value a, Value b) {
       return ErfInv(target, a);
     case kFloor:
       return ir.Map("llvm.floor", {a});
+    case kLgamma:
+      return Lgamma(target, a);
     case kLogistic:
       return a.Float(1) / (a.Float(1) + MathFunction(target, "exp", {-a}));
     case kMultiply:
@@ -307,7 +316,7 @@ Values EmitElementwise(const Target& target, const Instruction& instruction,
       break;
   }
   if (IsComplex(type)) return EmitComplex(target, opcode, operands[0], operands.back());
-  if (!IsFloat(type)) return {RoundTo(target, EmitInteger(opcode, type, a, b), type)};
+  if (!IsFloat(type)) return {RoundTo(target, EmitInteger(target, opcode, type, a, b), type)};
   if (opcode == kAbs) return {Abs(a)};
   if (opcode == kNegate) return {FormatOf(type).has_infinity() ? -a : RoundTo(target, -a, type)};
   return {RoundTo(target, EmitFloat(target, opcode, a, b), type)};

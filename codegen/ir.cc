@@ -345,10 +345,10 @@ Value Ir::Call(absl::string_view name, std::optional<Type> result, const Values&
     const mlir::OpBuilder::InsertionGuard guard(state_->builder);
     state_->builder.setInsertionPointToStart(state_->module->getBody());
     const auto types = llvm::to_vector(mlir::ValueRange(raw).getTypes());
-    function = Create<LLVM::LLVMFuncOp>(*this, Ref(name),
-                                        LLVM::LLVMFunctionType::get(TypeOf(*this, *result), types));
+    function = Create<LLVM::LLVMFuncOp>(
+        *this, Ref(name), LLVM::LLVMFunctionType::get(TypeOf(*this, *result, result_lanes), types));
   }
-  return Wrap(*this, Create<LLVM::CallOp>(*this, function, raw).getResult(), *result);
+  return Wrap(*this, Create<LLVM::CallOp>(*this, function, raw).getResult(), *result, result_lanes);
 }
 
 Value Ir::Assembly(absl::string_view text, absl::string_view constraints,

@@ -11,20 +11,35 @@
 namespace thunkrt::codegen {
 namespace {
 
-// Of lanes [first, first + count).
-Values LaneRange(Values values, int first, int count) {
-  std::vector<int32_t> picks(count);
-  std::iota(picks.begin(), picks.end(), first);
-  for (Value& value : values) value = value.ir->Shuffle(value, value, picks);
+// Beyond this, picking lanes from whole vectors is no quicker than a gather.
+constexpr int kMaxNearbyStride = 12;
+
+Values LaneRanges(Values values, int first, int count) {
+  for (Value& value : values) value = LaneRange(value, first, count);
   return values;
+}
+
+std::vector<int32_t> Counting(int count) {
+  std::vector<int32_t> picks(count);
+  std::iota(picks.begin(), picks.end(), 0);
+  return picks;
 }
 
 }  // namespace
 
+Value LaneRange(Value value, int first, int count) {
+  if (value.lanes == 1) return value.ir->Splat(value, count);
+  std::vector<int32_t> picks = Counting(count);
+  for (int32_t& pick : picks) pick = (first + pick) % value.lanes;
+  return value.ir->Shuffle(value, value, picks);
+}
+
+Value Joined(Value low, Value high) { return low.ir->Shuffle(low, high, Counting(2 * low.lanes)); }
+
 Values CombineLanes(Values carried, absl::FunctionRef<Values(const Values&)> combine_pair) {
   for (int half = carried[0].lanes / 2; half > 0; half /= 2) {
     carried =
-        combine_pair(Concatenate(LaneRange(carried, 0, half), LaneRange(carried, half, half)));
+        combine_pair(Concatenate(LaneRanges(carried, 0, half), LaneRanges(carried, half, half)));
     for (Value& value : carried) value = value.ir->Splat(value, half);
   }
   return carried;
@@ -66,19 +81,23 @@ Values LaneBuilder::ForEachIndex(const Dims& dims, const Values& carried, IndexB
 Values LaneBuilder::ForLanes(Value begin, Value end, int64_t size, int width, const Values& carried,
                              Body body) {
   const Value step = ir_.Index(int64_t{width} * team_.threads);
-  return ir_.For(begin + team_.thread, end, step, Widen(carried, width),
-                 [&](Value first, const Values& values) {
-                   return OnLanes(first, end, size, width, values, body);
-                 });
+  const int64_t looped = peels_ && size > width ? size - size % width : size;
+  const Value loop_end = looped < size ? Min(end, ir_.Index(looped)) : end;
+  Values results = ir_.For(begin + team_.thread, loop_end, step, Widen(carried, width),
+                           [&](Value first, const Values& values) {
+                             return OnLanes(first, loop_end, looped, width, values, body);
+                           });
+  if (looped == size) return results;
+  return ir_.If(
+      Less(loop_end, end),
+      [&] { return OnLanes(ir_.Index(looped), ir_.Index(size), size, width, results, body); },
+      [&] { return results; });
 }
 
 Values LaneBuilder::OnLanes(Value first, Value end, int64_t size, int width, const Values& carried,
                             Body body) {
   width_ = width;
-  if (size % width != 0) {
-    const Value left = Min(end - first, ir_.Index(width));
-    mask_ = Less(ir_.Ramp(Type::kI32, width), ir_.Convert(left, Type::kI32));
-  }
+  if (size % width != 0) mask_ = FirstLanes(Min(end - first, ir_.Index(width)), width);
   Values next = body(indices_.Lanes(first, width, size), carried);
   if (mask_) next = SelectEach(mask_, next, carried);
   width_ = 1;
@@ -92,6 +111,18 @@ void LaneBuilder::ForLanes(int64_t size, absl::FunctionRef<void(const Affine&)> 
              body(position);
              return Values{};
            });
+}
+
+Value LaneBuilder::FirstLanes(Value count, int width) {
+  if (count.known == width) return {};
+  return Less(ir_.Ramp(Type::kI32, width), ir_.Convert(count, Type::kI32));
+}
+
+void LaneBuilder::OnFirstLanes(Value count, int width,
+                               absl::FunctionRef<void(const Affine&)> body) {
+  mask_ = FirstLanes(count, width);
+  OnVectors(width, [&] { body(indices_.Lanes(ir_.Index(0), width, width)); });
+  mask_ = {};
 }
 
 void LaneBuilder::OnVectors(int width, absl::FunctionRef<void()> body) {
@@ -139,19 +170,27 @@ int LaneBuilder::Alignment(Type type, const Address& address, int64_t stride) co
 // Elements that lie close together are read with those between them, which beats a gather.
 Value LaneBuilder::LoadNearby(Value buffer, Type type, const Address& address) {
   const int stride = static_cast<int>(address.lane_stride);
-  const int span = width_ * std::abs(stride);
-  const int first = stride < 0 ? (width_ - 1) * -stride : 0;
-  std::vector<int32_t> place_of_lane(width_);
-  std::vector<int32_t> lane_at_place(span, width_);  // A lane of the all-false vector below.
-  for (int lane = 0; lane < width_; ++lane) {
-    place_of_lane[lane] = first + lane * stride;
-    lane_at_place[place_of_lane[lane]] = lane;
+  const int lowest = std::min(0, (width_ - 1) * stride);
+  const int span = (width_ - 1) * std::abs(stride) + 1;
+  Value found;
+  for (int covered = 0; covered < span; covered += width_) {
+    // The last vector overlaps the one before it, so as not to pass the last element.
+    const int start = lowest + std::min(covered, span - width_);
+    std::vector<int32_t> picks = Counting(width_);
+    std::vector<int32_t> lane_at_place(width_, width_);  // A lane of the all-false vector below.
+    for (int lane = 0; lane < width_; ++lane) {
+      const int place = lane * stride - start;
+      if (place < 0 || place >= width_) continue;
+      picks[lane] = width_ + place;
+      lane_at_place[place] = lane;
+    }
+    const Value wanted =
+        mask_ ? ir_.Shuffle(mask_, ir_.Splat(mask_.Int(0), width_), lane_at_place) : mask_;
+    const Value piece =
+        ir_.Load(ir_.Offset(buffer, type, address.base + ir_.Index(start)), type, width_, wanted);
+    found = ir_.Shuffle(found ? found : piece, piece, picks);
   }
-  const auto all = [&](int value) { return ir_.Splat(ir_.Int(Type::kBool, value), width_); };
-  const Value wanted = ir_.Shuffle(mask_ ? mask_ : all(1), all(0), lane_at_place);
-  const Value loaded =
-      ir_.Load(ir_.Offset(buffer, type, address.base - ir_.Index(first)), type, span, wanted);
-  return ir_.Shuffle(loaded, loaded, place_of_lane);
+  return found;
 }
 
 Value LaneBuilder::LoadLanes(Value buffer, Type type, const Address& address) {
@@ -159,9 +198,11 @@ Value LaneBuilder::LoadLanes(Value buffer, Type type, const Address& address) {
   if (!address.scattered && stride == 0) {
     return ir_.Load(ir_.Offset(buffer, type, address.base), type);
   }
-  // Only from AVX2 on, and for whole words, can a processor mask a load.
-  const bool can_mask = target_.traits().vector_lanes >= 8 && BitWidth(type) >= 32;
-  if (!address.scattered && can_mask && stride != 1 && stride >= -1 && stride <= 4) {
+  // AVX2 can mask loads of whole words, and AVX-512 any.
+  const int lanes = target_.traits().vector_lanes;
+  const bool can_mask = lanes >= (BitWidth(type) >= 32 ? 8 : 16);
+  if (!target_.is_gpu() && !address.scattered && (can_mask || !mask_) && stride != 1 &&
+      std::abs(stride) <= std::min(width_, kMaxNearbyStride)) {
     return LoadNearby(buffer, type, address);
   }
   return ir_.Load(Pointer(buffer, type, address), type, width_, mask_, Alignment(type, address, 1));
@@ -177,24 +218,39 @@ Values LaneBuilder::Load(Value buffer, ElementType type, const Affine& position)
   return element;
 }
 
+// Lane l of part p goes to `first[l * parts.size() + p]`.
+void LaneBuilder::StoreInterleaved(const Values& parts, Value first, int alignment) {
+  const int count = static_cast<int>(parts.size());
+  const int piece = count == 2 ? 2 * width_ : width_;
+  for (int start = 0; start < count * width_; start += piece) {
+    std::vector<int32_t> lanes = Counting(piece);
+    for (int32_t& lane : lanes) lane = (start + lane) / count;
+    Value mixed = parts[0];
+    for (int part = 1; part < count; ++part) {
+      std::vector<int32_t> picks = part == 1 ? lanes : Counting(piece);
+      for (int i = 0; i < piece; ++i) {
+        if ((start + i) % count == part) picks[i] = width_ + lanes[i];
+      }
+      mixed = ir_.Shuffle(mixed, parts[part], picks);
+    }
+    ir_.Store(mixed, ir_.Offset(first, mixed.type, ir_.Index(start)),
+              mask_ ? ir_.Shuffle(mask_, mask_, lanes) : mask_, alignment);
+  }
+}
+
 void LaneBuilder::Store(const Values& element, Value buffer, ElementType type,
                         const Affine& position) {
-  const int64_t parts = std::ssize(element);
-  for (int64_t part = 0; part < parts; ++part) {
-    const Address address = indices_.EmitAddress(position * parts + part, target_.is_gpu());
-    if (IsComplex(type) && width_ > 1 && !address.scattered && address.lane_stride == 2) {
-      // Neighbouring complex numbers are one run in memory, which beats two scatters.
-      std::vector<int32_t> picks;
-      for (int lane = 0; lane < width_; ++lane) picks.insert(picks.end(), {lane, width_ + lane});
-      return ir_.Store(
-          ir_.Shuffle(ir_.Splat(element[0], width_), ir_.Splat(element[1], width_), picks),
-          ir_.Offset(buffer, MemoryType(type), address.base),
-          mask_ ? ir_.Shuffle(mask_, mask_, picks) : mask_,
-          Alignment(MemoryType(type), address, 2));
+  const Type stored = MemoryType(type);
+  const int64_t count = std::ssize(element);
+  Values parts;
+  for (Value part : element) parts.push_back(ir_.Splat(ToMemory(target_, part, type), width_));
+  for (int64_t part = 0; part < count; ++part) {
+    const Address address = indices_.EmitAddress(position * count + part, target_.is_gpu());
+    if (count > 1 && width_ > 1 && !address.scattered && address.lane_stride == count) {
+      return StoreInterleaved(parts, ir_.Offset(buffer, stored, address.base),
+                              Alignment(stored, address, count));
     }
-    ir_.Store(ir_.Splat(ToMemory(target_, element[part], type), width_),
-              Pointer(buffer, MemoryType(type), address), mask_,
-              Alignment(MemoryType(type), address, 1));
+    ir_.Store(parts[part], Pointer(buffer, stored, address), mask_, Alignment(stored, address, 1));
   }
 }
 

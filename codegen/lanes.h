@@ -10,6 +10,11 @@ namespace thunkrt::codegen {
 // The widest access of one GPU thread.
 inline constexpr int kVectorBytes = 16;
 
+// Lanes [first, first + count), going round again after the last.
+Value LaneRange(Value value, int first, int count);
+// The lanes of `low`, then as many of `high`.
+Value Joined(Value low, Value high);
+
 // Folds the lanes of `carried` into one.
 Values CombineLanes(Values carried, absl::FunctionRef<Values(const Values&)> combine_pair);
 
@@ -27,6 +32,11 @@ class LaneBuilder {
   const Team& team() const { return team_; }
   IndexSpace& indices() { return indices_; }
 
+  // From now on, ForLanes emits a last, partial round apart, so that the others need no mask. That
+  // doubles the code.
+  void PeelLastRounds() { peels_ = true; }
+  bool peels() const { return peels_; }
+
   // The vector width for a loop of `size` elements: up to `registers` registers.
   int WidthFor(int64_t size, int registers = 1) const;
 
@@ -42,6 +52,8 @@ class LaneBuilder {
   Values OnLanes(Value first, Value end, int64_t size, int width, const Values& carried, Body body);
   // ForLanes on all of [0, size).
   void ForLanes(int64_t size, absl::FunctionRef<void(const Affine&)> body);
+  // One round in which the first `count` of `width` lanes are active, each with its own number.
+  void OnFirstLanes(Value count, int width, absl::FunctionRef<void(const Affine&)> body);
   // Runs `body`, whose positions come from IndexSpace::Lanes(), with `width` lanes, all active.
   void OnVectors(int width, absl::FunctionRef<void()> body);
 
@@ -50,23 +62,28 @@ class LaneBuilder {
 
   // On a GPU, a buffer that several lanes use is aligned to kVectorBytes.
   Values Load(Value buffer, ElementType type, const Affine& position);
+  // `element` may hold a group of neighbours, and then `position` counts such groups.
   void Store(const Values& element, Value buffer, ElementType type, const Affine& position);
 
   // Each of `values` in all `width` lanes.
   Values Widen(Values values, int width) const;
 
  private:
+  // Null if that is known to be all of them.
+  Value FirstLanes(Value count, int width);
   Value Pointer(Value buffer, Type type, const Address& address);
   // In bytes, of an access whose lanes are `stride` apart.
   int Alignment(Type type, const Address& address, int64_t stride) const;
   // A scalar if all lanes read one place.
   Value LoadLanes(Value buffer, Type type, const Address& address);
   Value LoadNearby(Value buffer, Type type, const Address& address);
+  void StoreInterleaved(const Values& parts, Value first, int alignment);
 
   Ir& ir_;
   const Target& target_;
   const Team& team_;
   IndexSpace indices_;
+  bool peels_ = false;
   int width_ = 1;
   Value mask_;  // Null if all lanes are active. At least one always is.
 };

@@ -1,11 +1,13 @@
 #include "codegen/math.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
 
 #include "absl/strings/str_cat.h"
+#include "codegen/lanes.h"
 
 namespace thunkrt::codegen {
 namespace {
@@ -51,15 +53,51 @@ Nearest RoundProduct(Value x, double factor) {
   return {anchored - anchor, Bits(anchored) - Bits(anchor)};
 }
 
+// Applies `function` to exactly one of the host's registers at a time. Spare lanes repeat others.
+Value ByRegisters(const Target& target, Values arguments,
+                  absl::FunctionRef<Value(const Values&)> function) {
+  Ir& ir = *arguments[0].ir;
+  const int lanes = std::ranges::max(arguments, {}, &Value::lanes).lanes;
+  const int whole = target.traits().vector_lanes * 32 / BitWidth(arguments[0].type);
+  const auto apply_to = [&](int first, int count) {
+    Values parts = arguments;
+    for (Value& part : parts) part = LaneRange(part, first, count);
+    return ByRegisters(target, parts, function);
+  };
+  if (lanes < whole) return LaneRange(apply_to(0, whole), 0, lanes);
+  if (lanes > whole) return Joined(apply_to(0, lanes / 2), apply_to(lanes / 2, lanes / 2));
+  for (Value& argument : arguments) argument = ir.Splat(argument, lanes);
+  return function(arguments);
+}
+
+// x * 2^n, where 2^n may be out of range though the product is not.
+Value Scale(const Target& target, Value x, const Nearest& n) {
+  if (target.traits().vector_lanes < 16) {
+    const Value half = ShiftRight(n.as_integer, 1);
+    return x * PowerOfTwo(half) * PowerOfTwo(n.as_integer - half);
+  }
+  return ByRegisters(target, {x, n.as_float}, [](const Values& in) {
+    Ir& ir = *in[0].ir;
+    constexpr int kCurrentRounding = 4;
+    return ir.Call(absl::StrCat("llvm.x86.avx512.mask.scalef.",
+                                in[0].type == Type::kF32 ? "ps" : "pd", ".512"),
+                   in[0].type,
+                   {in[0], in[1], in[0], ir.Int(IntegerType(in[0].lanes), -1),
+                    ir.Int(Type::kI32, kCurrentRounding)},
+                   in[0].lanes);
+  });
+}
+
 // exp(x) = 2^exponent * (1 + fraction).
 struct Exponential {
-  Value exponent;
+  Nearest exponent;
   Value fraction;
 };
 
 Exponential ReduceExponential(Value x) {
   const Precision& precision = PrecisionOf(x);
-  const auto [n, exponent] = RoundProduct(x, std::numbers::log2e);
+  const Nearest exponent = RoundProduct(x, std::numbers::log2e);
+  const Value n = exponent.as_float;
   const Value r =
       MulAdd(n, x.Float(-precision.ln2_low), MulAdd(n, x.Float(-precision.ln2_high), x));
   std::vector<double> series = {1. / 2};
@@ -69,17 +107,14 @@ Exponential ReduceExponential(Value x) {
   return {exponent, MulAdd(Polynomial(r, series), r * r, r)};
 }
 
-Value Exp(Value x) {
+Value Exp(const Target& target, Value x) {
   const Precision& precision = PrecisionOf(x);
   // Masked attention scores are all down here, and some processors are slow to underflow.
   const Value vanishes =
       Less(x, x.Float(-(precision.bias + precision.mantissa_bits + 1) * std::numbers::ln2));
   const auto [exponent, fraction] = ReduceExponential(
       AtMost(Select(vanishes, x.Float(0), x), (precision.bias + 2) * std::numbers::ln2));
-  // 2^exponent may be out of range where the product is not, so it is applied in halves.
-  const Value half = ShiftRight(exponent, 1);
-  return Select(vanishes, x.Float(0),
-                (fraction + x.Float(1)) * PowerOfTwo(half) * PowerOfTwo(exponent - half));
+  return Select(vanishes, x.Float(0), Scale(target, fraction + x.Float(1), exponent));
 }
 
 // Beyond this, 1 no longer shows in a sum with exp(x), nor exp(-x) in a sum with 1.
@@ -88,12 +123,12 @@ constexpr double kModestExponent = 40;
 // For |x| up to twice that.
 Value ModestExpm1(Value x) {
   const auto [exponent, fraction] = ReduceExponential(x);
-  const Value power = PowerOfTwo(exponent);
+  const Value power = PowerOfTwo(exponent.as_integer);
   return MulAdd(power, fraction, power - x.Float(1));
 }
 
-Value Expm1(Value x) {
-  return Select(Less(x.Float(kModestExponent), x), Exp(x),
+Value Expm1(const Target& target, Value x) {
+  return Select(Less(x.Float(kModestExponent), x), Exp(target, x),
                 CopySign(ModestExpm1(AtLeast(x, -kModestExponent)), x));
 }
 
@@ -137,11 +172,11 @@ Value Log1p(Value x) {
 // The rest are for f32 alone.
 
 // The logarithm's error is multiplied by the exponent, so the work is done in f64.
-Value Pow(Value x, Value y) {
+Value Pow(const Target& target, Value x, Value y) {
   Ir& ir = *x.ir;
   const auto is_whole = [&](Value v) { return Equal(ir.Map("llvm.floor", {v}), v); };
   const Value one = x.Float(1);
-  const Value wide = Exp(ir.Convert(y, Type::kF64) * Log(ir.Convert(Abs(x), Type::kF64)));
+  const Value wide = Exp(target, ir.Convert(y, Type::kF64) * Log(ir.Convert(Abs(x), Type::kF64)));
   const Value size =
       Select(Equal(Abs(x), one) | Equal(y, y.Float(0)), one, ir.Convert(wide, Type::kF32));
   const Value has_no_root = Less(x, x.Float(0)) & Less(x.Float(-kInfinity), x) & ~is_whole(y);
@@ -213,11 +248,32 @@ Value GpuTanh(Value x) {
   return CopySign(Select(Below(size, 0.75), MulAdd(fit * square, size, size), far), x);
 }
 
+// Of glibc's libmvec. Its cube root is left out, since that of 27 is not 3.
+bool HasVectorForm(absl::string_view name) {
+  static constexpr auto kNames =
+      std::to_array<absl::string_view>({"acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh",
+                                        "cos", "cosh", "erf", "erfc", "pow", "sin", "sinh", "tan"});
+  return std::ranges::count(kNames, name) > 0;
+}
+
+// Scalars go this way too, so that a result does not depend on how it was fused.
+Value CallVectorForm(const Target& target, absl::string_view function, const Values& arguments) {
+  const int lanes = target.traits().vector_lanes;
+  const char* const instructions = lanes == 16 ? "e" : lanes == 8 ? "d" : "b";
+  return ByRegisters(target, arguments, [&](const Values& in) {
+    // The names are those of the x86-64 vector function ABI.
+    return in[0].ir->Call(absl::StrCat("_ZGV", instructions, "N", in[0].lanes,
+                                       std::string(in.size(), 'v'), "_", function),
+                          in[0].type, in, in[0].lanes);
+  });
+}
+
 Value CallLibrary(const Target& target, absl::string_view name, const Values& arguments) {
   Ir& ir = *arguments[0].ir;
   const Type type = arguments[0].type;
   const std::string function =
       target.MathFunction(absl::StrCat(name, type == Type::kF32 ? "f" : ""));
+  if (!target.is_gpu() && HasVectorForm(name)) return CallVectorForm(target, function, arguments);
   const int lanes = std::ranges::max(arguments, {}, &Value::lanes).lanes;
   if (lanes == 1 || target.is_gpu()) {
     return ir.PerLane(arguments, [&](const Values& lane) { return ir.Call(function, type, lane); });
@@ -262,15 +318,15 @@ Value MathFunction(const Target& target, absl::string_view name, const Values& a
     if (name == "exp") return GpuExp(x);
     if (name == "tanh") return GpuTanh(x);
   }
-  if (name == "exp") return Exp(x);
-  if (name == "expm1") return Expm1(x);
+  if (name == "exp") return Exp(target, x);
+  if (name == "expm1") return Expm1(target, x);
   if (name == "log") return Log(x);
   if (name == "log1p") return Log1p(x);
   if (name == "tanh") return Tanh(x);
   if (x.type == Type::kF32 && name == "erf") return Erf(x);
   // A GPU has no vectors to fill, and most are slow at f64.
   if (x.type == Type::kF32 && !target.is_gpu()) {
-    if (name == "pow") return Pow(x, arguments[1]);
+    if (name == "pow") return Pow(target, x, arguments[1]);
     if (name == "sin" || name == "cos") return SineOrCosine(target, name, x);
   }
   return CallLibrary(target, name, arguments);

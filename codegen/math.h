@@ -8,7 +8,7 @@
 namespace thunkrt::codegen {
 
 // The function that C calls `name`, such as "exp" or "atan2". The common ones are inline vector
-// code, within four units in the last place; the others call the target's library lane by lane.
+// code, and the others call the target's library. All are within four units in the last place.
 Value MathFunction(const Target& target, absl::string_view name, const Values& arguments);
 
 // MathFunction(), for code that calls it often.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numbers>
+#include <vector>
 
 #include "codegen/math.h"
 
@@ -160,6 +162,35 @@ Value ErfInv(const Target& target, Value x) {
     y = y - step / MulAdd(y, step, x.Float(1));
   }
   return CopySign(Select(Equals(size, 1), x.Float(kInfinity), y), x);
+}
+
+// Stirling's series loses digits near the roots, which only f32 can spare.
+Value Lgamma(const Target& target, Value x) {
+  const MathCaller call(target);
+  if (x.type != Type::kF32 || target.is_gpu()) return call("lgamma", x);
+  const Value wide = Widen(x);
+  const Value is_negative = Below(x, 0);
+  const Value start = Select(is_negative, wide.Float(1) - wide, Abs(wide));
+  // The logarithm of this product takes the shift back. It cannot overflow.
+  constexpr int kSteps = 7;
+  Value skipped = start;
+  for (int k = 1; k < kSteps; ++k) skipped = skipped * (start + wide.Float(k));
+  const Value end = start + wide.Float(kSteps);
+  const Value inverse = wide.Float(1) / end;
+  std::vector<double> series;
+  for (int k = 8; k > 0; --k) series.push_back(kBernoulli[k - 1] / (2 * k * (2 * k - 1)));
+  const Value positive =
+      (end - wide.Float(0.5)) * call("log", end) - end - call("log", skipped) +
+      MulAdd(inverse, Polynomial(inverse * inverse, series), wide.Float(std::log(2 * pi) / 2));
+  const auto reflected = [&] {
+    const Value angle = Abs(wide - x.ir->Map("llvm.rint", {wide})) * wide.Float(pi);
+    const Value ratio = wide.Float(pi) / call("sin", angle);
+    return Values{Select(is_negative, call("log", ratio) - positive, positive)};
+  };
+  const Value value = x.ir->Convert(
+      x.ir->If(x.ir->Any(is_negative), reflected, [&] { return Values{positive}; })[0], x.type);
+  return Select(IsInfinite(x), x.Float(kInfinity),
+                Select(Equals(x, 1) | Equals(x, 2), x.Float(0), value));
 }
 
 Value Polygamma(const Target& target, Value order, Value x) {

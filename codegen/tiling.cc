@@ -16,7 +16,15 @@ using enum Opcode;
 
 // With shorter runs, gathers in full vectors beat contiguous loads in nearly empty ones.
 constexpr int64_t kMinRun = 3;
+constexpr int64_t kMaxBandedLength = 192;
+constexpr int64_t kMinBandedRows = 64;
+// From here on, computing in half-empty vectors costs more than gathering the operands.
+constexpr int64_t kMinCostToGather = 60;
+constexpr int64_t kMaxGroup = 7;
+constexpr int64_t kMaxGroupInstructions = 200;  // The code is repeated for each of a group.
+constexpr int64_t kMinGroupedElements = 1024;
 constexpr int64_t kColumnTileElements = 256;
+constexpr int64_t kTransposeTileLength = 2048;
 
 // Calls `visit` once on each of `roots` and on what it says to descend into.
 void Walk(absl::Span<const Instruction* const> roots,
@@ -94,6 +102,36 @@ Run OwnRun(const Instruction& instruction) {
   return length > 1 ? Run{length, true} : Run{dims[d], false};
 }
 
+// With `group` above 1, for lanes that each take that many elements.
+int64_t CommonRun(absl::Span<Instruction* const> values, int64_t count, int64_t group) {
+  int64_t length = count;
+  Walk(values, [&](const Instruction& instruction) {
+    Run run = OwnRun(instruction);
+    if (group > 1 && run.length == group) {
+      const Dims& dims = ResultDims(instruction);
+      run = {1, false};
+      for (size_t d = dims.size(); d > 0 && run.length <= group; --d) run.length *= dims[d - 1];
+    }
+    length = std::gcd(length, run.length);
+    return run.descends;
+  });
+  return length;
+}
+
+std::optional<Tiling> TileByGroups(const Computation& fusion, int64_t count,
+                                   const Target::Traits& traits) {
+  const int64_t group = CommonRun(fusion.Results(), count, 1);
+  if (group < 2 || group > kMaxGroup || fusion.size() * group > kMaxGroupInstructions) {
+    return std::nullopt;
+  }
+  const int64_t line = CommonRun(fusion.Results(), count, group) / group;
+  if (line < traits.vector_lanes) return std::nullopt;
+  return Tiling{.outer = count / group / line,
+                .inner = line,
+                .chunk = traits.tile_elements / 4,
+                .group = group};
+}
+
 struct Plan {
   Tiling tiling;
   double trips = 1;  // Of the body, for each element of a line.
@@ -115,6 +153,15 @@ Plan PlanLoop(const Computation& fusion, const Target::Traits& traits) {
   int64_t trips = 1;
   for (const Instruction* member : fusion.instructions()) trips = std::max(trips, Trips(*member));
 
+  if (trips == 1 && root.opcode != kDynamicUpdateSlice && count >= kMinGroupedElements) {
+    if (const std::optional<Tiling> grouped = TileByGroups(fusion, count, traits)) {
+      return {*grouped, static_cast<double>(grouped->group)};
+    }
+    if (5 * line < 3 * RoundUp(line, traits.vector_lanes) &&
+        ExpressionCost(*values.back()) >= kMinCostToGather) {
+      line = count;
+    }
+  }
   Tiling tiling{KernelKind::kLoop, count / line, line, traits.tile_elements};
   if (IsLargeColumnReduce(root)) {
     tiling.kind = KernelKind::kColumns;
@@ -133,7 +180,11 @@ Plan PlanKernel(const Computation& fusion, const Target::Traits& traits) {
     return Tiling{kind, count, length, length};
   };
   if (const std::optional<Rows> rows = KernelShape(fusion).rows()) {
-    return {whole_lines(KernelKind::kRows, rows->count, rows->length)};
+    const bool are_short = rows->length <= kMaxBandedLength && rows->count >= kMinBandedRows;
+    const int64_t band = are_short ? traits.vector_lanes : 1;
+    Tiling tiling = whole_lines(KernelKind::kRows, CeilDiv(rows->count, band), rows->length);
+    tiling.group = band;
+    return {tiling, static_cast<double>(band)};
   }
   if (root.opcode == kSort) {
     const int64_t length = dims[root.dimensions()[0]];
@@ -156,10 +207,11 @@ Plan PlanKernel(const Computation& fusion, const Target::Traits& traits) {
     return {{KernelKind::kScan, elements / inner / length, inner, kColumnTileElements},
             static_cast<double>(length)};
   }
-  if (IsTiledTranspose(root, Platform::kHost)) {
-    const int64_t depth = root.operand_shape(0).dims.back();
-    const int64_t lines = elements / depth / dims.back() * CeilDiv(depth, kTransposeTileDepth);
-    return {{KernelKind::kTranspose, lines, dims.back(), kColumnTileElements},
+  if (const Instruction* transpose = FindTiledTranspose(fusion, Platform::kHost)) {
+    const auto [turned, to_result] = Simplified(*transpose);
+    const int64_t depth = turned[to_result.back()];
+    const int64_t lines = elements / depth / turned.back() * CeilDiv(depth, kTransposeTileDepth);
+    return {{KernelKind::kTranspose, lines, turned.back(), kTransposeTileLength},
             static_cast<double>(2 * std::min(depth, kTransposeTileDepth))};
   }
   return PlanLoop(fusion, traits);
@@ -168,13 +220,39 @@ Plan PlanKernel(const Computation& fusion, const Target::Traits& traits) {
 }  // namespace
 
 int64_t ContiguousRun(absl::Span<Instruction* const> values, int64_t count) {
-  int64_t length = count;
-  Walk(values, [&](const Instruction& instruction) {
-    const Run run = OwnRun(instruction);
-    length = std::gcd(length, run.length);
-    return run.descends;
-  });
+  const int64_t length = CommonRun(values, count, 1);
   return length < kMinRun ? count : length;
+}
+
+Dims Seams(const Computation& fusion, int64_t length) {
+  // By id: where in a line the member's last dimension starts, if it runs along the line.
+  std::vector<std::optional<int64_t>> starts(fusion.size());
+  starts[fusion.root()->id] = 0;
+  Dims seams = {length};
+  for (int id = fusion.size() - 1; id >= 0; --id) {
+    const Instruction& member = *fusion.instructions()[id];
+    if (!starts[id] || member.operands.empty()) continue;
+    const auto place = [&](const Instruction* operand, int64_t start) {
+      starts[operand->id] = start;
+      seams.insert(seams.end(), {start, start + operand->dims().back()});
+    };
+    if (member.opcode == kConcatenate && member.dimensions()[0] == member.shape.rank() - 1) {
+      int64_t start = *starts[id];
+      for (const Instruction* operand : member.operands) {
+        place(operand, start);
+        start += operand->dims().back();
+      }
+    } else if (member.opcode == kPad && member.shape.rank() > 0 &&
+               member.attr<PadAttr>().interior.back() == 0) {
+      place(member.operands[0], *starts[id] + member.attr<PadAttr>().low.back());
+    } else if (KeepsPosition(member, std::nullopt)) {
+      for (const Instruction* operand : member.operands) starts[operand->id] = starts[id];
+    }
+  }
+  std::erase_if(seams, [&](int64_t seam) { return seam <= 0 || seam > length; });
+  std::ranges::sort(seams);
+  seams.erase(std::ranges::unique(seams).begin(), seams.end());
+  return seams;
 }
 
 int64_t ExpressionCost(const Instruction& instruction) {
@@ -182,7 +260,7 @@ int64_t ExpressionCost(const Instruction& instruction) {
   Walk({&instruction}, [&](const Instruction& part) {
     if (Product(ResultDims(part)) == 1) return false;
     cost += part.opcode == kParameter ? 1 : ElementCost(part);
-    return part.opcode != kReduce;
+    return part.opcode != kReduce || IsShortReduce(part);
   });
   return cost;
 }

@@ -68,6 +68,9 @@ struct Tiling {
   Spread spread;
   Rectangle rectangle;
   SortPhase phase;
+  // On the host, for what is too short to fill vectors. A loop's line counts groups of this many
+  // elements, each of which one lane computes. A tile of rows has this many.
+  int64_t group = 1;
 
   bool operator==(const Tiling&) const = default;
   int64_t chunks() const { return CeilDiv(inner, chunk); }
@@ -83,10 +86,14 @@ std::vector<Tiling> ChooseTilings(const Computation& fusion, const Target::Trait
 // every array under them is read contiguously or at one place.
 int64_t ContiguousRun(absl::Span<Instruction* const> values, int64_t count);
 
+// Where a line of `length` elements passes from one operand of a concatenation or padding to the
+// next, then `length` itself.
+Dims Seams(const Computation& fusion, int64_t length);
+
 // Rough host cycles for one vector of `instruction` and of all under it, up to reductions.
 int64_t ExpressionCost(const Instruction& instruction);
 
 // The part of a tiled transpose's result that one tile writes is this many lines deep.
-inline constexpr int64_t kTransposeTileDepth = 64;
+inline constexpr int64_t kTransposeTileDepth = 32;
 
 }  // namespace thunkrt::codegen

@@ -1,9 +1,11 @@
 // Squares of one vector's width are read along the operand's last dimension, turned in registers,
-// and written along the result's, so that both sides use whole cache lines.
+// and written along the result's, so that both sides use whole cache lines. The rest of the kernel
+// is computed on the way out.
 #include <algorithm>
 
 #include "codegen/array_kernel.h"
 #include "codegen/elements.h"
+#include "passes/kernel_shape.h"
 
 namespace thunkrt::codegen {
 namespace {
@@ -36,19 +38,19 @@ void EmitTransposeTile(const TileContext& tile) {
   LaneBuilder& lanes = tile.lanes;
   Ir& ir = lanes.ir();
   IndexSpace& indices = lanes.indices();
-  const Instruction& root = *tile.fusion.root();
-  const Instruction& operand = *root.operands[0];
-  const Dims to_result = InversePermutation(root.dimensions());
+  const Instruction& transpose = *FindTiledTranspose(tile.fusion, Platform::kHost);
+  const auto [dims, to_result] = Simplified(transpose);
   // The operand's last dimension is the "depth", at `deep` in the result; the result's is the line.
   const int64_t deep = to_result.back();
-  const int64_t depth = root.dims()[deep];
+  const int64_t depth = dims[deep];
   const int64_t length = tile.tiling.inner;
-  const int width = lanes.WidthFor(std::min(depth, length));
-  const Type type = RegisterType(root.type());
+  const Type type = MemoryType(transpose.type());
+  const int lanes_of_type = lanes.target().traits().vector_lanes / (BitWidth(type) > 32 ? 2 : 1);
+  const int width = std::min(lanes.WidthFor(std::min(depth, length)), lanes_of_type);
   const Value square = ir.Allocate(type, int64_t{width} * width);
   const Value step = ir.Index(width);
 
-  Dims tile_dims = root.dims();
+  Dims tile_dims = dims;
   tile_dims[deep] = CeilDiv(depth, kTransposeTileDepth);
   tile_dims.back() = 1;
   Index index = indices.Delinearize(tile.line, tile_dims);
@@ -71,21 +73,26 @@ void EmitTransposeTile(const TileContext& tile) {
   };
   ir.For(top, bottom, step, [&](Value level) {
     ir.For(tile.begin, tile.end, step, [&](Value along) {
-      for_square(along, length, level, depth,
-                 [&](const Affine& row, const Affine& column, Value slot) {
-                   index.back() = row;
-                   index[deep] = column;
-                   Index source;
-                   for (int64_t d : to_result) source.push_back(index[d]);
-                   ir.Store(ir.Splat(tile.evaluator.At(operand, source)[0], width), slot);
-                 });
+      for_square(
+          along, length, level, depth, [&](const Affine& row, const Affine& column, Value slot) {
+            index.back() = row;
+            index[deep] = column;
+            Index source;
+            for (int64_t d : to_result) source.push_back(index[d]);
+            const Values element = tile.evaluator.AtPosition(
+                *transpose.operands[0], Linearize(source, Pick(dims, to_result)));
+            ir.Store(ir.Splat(ToMemory(lanes.target(), element[0], transpose.type()), width), slot);
+          });
       TurnSquare(ir, square, type, width);
-      for_square(level, depth, along, length,
-                 [&](const Affine& row, const Affine& column, Value slot) {
-                   index[deep] = row;
-                   index.back() = column;
-                   tile.Store(root, {ir.Load(slot, type, width)}, Linearize(index, root.dims()));
-                 });
+      for_square(
+          level, depth, along, length, [&](const Affine& row, const Affine& column, Value slot) {
+            index[deep] = row;
+            index.back() = column;
+            const Affine position = Linearize(index, dims);
+            tile.evaluator.Fix(transpose, {FromMemory(lanes.target(), ir.Load(slot, type, width),
+                                                      transpose.type())});
+            tile.StoreResults(tile.ResultsAt(Product(dims), position), position);
+          });
     });
   });
 }

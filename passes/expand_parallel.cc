@@ -80,9 +80,7 @@ Instruction* PadDimension(Builder& builder, Instruction* array, Instruction* val
 
 Instruction* ExpandScatter(Module& module, Builder& builder, const Instruction& scatter,
                            Instructions operands, Platform platform) {
-  if (platform == Platform::kCuda) {
-    if (Instruction* made = ScatterAsSelection(module, builder, scatter, operands)) return made;
-  }
+  if (Instruction* made = ScatterAsSelection(module, builder, scatter, operands)) return made;
   if (OrderOf(scatter, platform) != ScatterOrder::kRunByRun) {
     return builder.Clone(scatter, std::move(operands));
   }

@@ -11,8 +11,8 @@ namespace thunkrt {
 Instruction* PadDimension(Builder& builder, Instruction* array, Instruction* value,
                           int64_t dimension, int64_t low, int64_t high);
 
-// For a GPU: a scatter of one element into each constant row becomes a selection, and one that goes
-// run by run gets one list of updates, in a stable order of their starts. Others stay as they are.
+// A scatter of one element into each constant row becomes a selection, and one that a GPU takes run
+// by run gets one list of updates, in a stable order of their starts. Others stay as they are.
 Instruction* ExpandScatter(Module& module, Builder& builder, const Instruction& scatter,
                            Instructions operands, Platform platform);
 

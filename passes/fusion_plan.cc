@@ -57,7 +57,8 @@ bool IsComputed(const Instruction& instruction) {
   }
 }
 
-bool HasLoops(const Instruction& instruction) {
+bool HasLoops(const Instruction& instruction, Platform platform) {
+  if (platform == Platform::kHost && IsShortReduce(instruction)) return false;
   return instruction.opcode == kReduce || instruction.opcode == kReduceWindow ||
          instruction.opcode == kConvolution;
 }
@@ -263,8 +264,9 @@ class Planner {
   }
 
   bool CanInline(const Instruction& instruction, const Demand& demand) const {
-    if (demand.needs_buffer || demand.conflict || demand.kernel < 0 || HasLoops(instruction) ||
-        StandsAlone(instruction, platform_) || IsTiledTranspose(instruction, platform_)) {
+    if (demand.needs_buffer || demand.conflict || demand.kernel < 0 ||
+        HasLoops(instruction, platform_) || StandsAlone(instruction, platform_) ||
+        IsTiledTranspose(instruction, platform_)) {
       return false;
     }
     const Kernel& kernel = kernels_[demand.kernel];
@@ -311,7 +313,7 @@ class Planner {
         MayReadWhatItWrites(*root) ? root->operands.size() : InPlaceOperandCount(*root);
     kernel.rows = ReducedRows(*root);
     kernel.elements = Product(kernel.rows ? root->operand_shape(0).dims : ResultDims(*root));
-    kernel.has_column_loops = HasLoops(*root) && !kernel.rows;
+    kernel.has_column_loops = HasLoops(*root, platform_) && !kernel.rows;
     kernel.tiled_transposes = IsTiledTranspose(*root, platform_) ? 1 : 0;
     kernel.stands_alone = StandsAlone(*root, platform_) || !optimize_;
     kernel.shared = uniformity_.IsShared(*root);
@@ -348,7 +350,7 @@ class Planner {
       const Instruction* next = pending.back();
       pending.pop_back();
       if (written.contains(next) && next->opcode != kBroadcast) return true;
-      if (IsComputed(*next) && !HasLoops(*next) && !StandsAlone(*next, platform_) &&
+      if (IsComputed(*next) && !HasLoops(*next, platform_) && !StandsAlone(*next, platform_) &&
           !IsTiledTranspose(*next, platform_) && seen.insert(next).second) {
         pending.insert(pending.end(), next->operands.begin(), next->operands.end());
       }

@@ -77,20 +77,17 @@ bool IsTiledTranspose(const Instruction& instruction, Platform platform) {
       instruction.dimensions().back() == instruction.shape.rank() - 1) {
     return false;
   }
-  if (platform == Platform::kCuda) {
-    // Smaller matrices would leave most of a team idle, and the cache gathers them well enough.
-    const auto [dims, to_result] = Simplified(instruction);
-    const int64_t depth = dims[to_result.back()];
-    return depth > 1 && dims.back() >= kMinTransposeSide && depth * dims.back() >= 512;
-  }
-  return instruction.dims().back() >= kMinTransposeSide &&
-         instruction.operand_shape(0).dims.back() >= kMinTransposeSide &&
-         !IsComplex(instruction.type()) && instruction.type() != ElementType::kPred;
+  const auto [dims, to_result] = Simplified(instruction);
+  const int64_t depth = dims[to_result.back()];
+  if (dims.back() < kMinTransposeSide) return false;
+  // Smaller matrices would leave most of a team idle, and the cache gathers them well enough.
+  if (platform == Platform::kCuda) return depth > 1 && depth * dims.back() >= 512;
+  return depth >= kMinTransposeSide && !IsComplex(instruction.type());
 }
 
-const Instruction* FindTiledTranspose(const Computation& fusion) {
+const Instruction* FindTiledTranspose(const Computation& fusion, Platform platform) {
   for (const Instruction* member : fusion.instructions()) {
-    if (IsTiledTranspose(*member, Platform::kCuda)) return member;
+    if (IsTiledTranspose(*member, platform)) return member;
   }
   return nullptr;
 }
@@ -159,6 +156,11 @@ bool IsLargeColumnReduce(const Instruction& instruction) {
   return elements >= 1 << 15 && elements >= 32 * instruction.shape.element_count();
 }
 
+bool IsShortReduce(const Instruction& instruction) {
+  return instruction.opcode == kReduce && instruction.shape.is_array() &&
+         Trips(instruction) < kMinRowLength && !ReducedRows(instruction);
+}
+
 size_t InPlaceOperandCount(const Instruction& instruction) {
   if (instruction.opcode == kScatter) return instruction.operands.size() / 2;
   return instruction.opcode == kDynamicUpdateSlice ? 1 : 0;
@@ -172,8 +174,7 @@ bool WritesOneElement(const Instruction& instruction) {
 bool StandsAlone(const Instruction& instruction, Platform platform) {
   return InPlaceOperandCount(instruction) > 0 || instruction.opcode == kSort ||
          (instruction.shape.is_tuple() && instruction.opcode != kTuple) || AsScan(instruction) ||
-         (platform == Platform::kHost &&
-          (IsTiledTranspose(instruction, platform) || IsLargeColumnReduce(instruction)));
+         (platform == Platform::kHost && IsLargeColumnReduce(instruction));
 }
 
 KernelShape::KernelShape(const Computation& fusion)

@@ -34,8 +34,8 @@ bool CanScanInParts(const Instruction& scan);
 
 // A transpose that moves the last dimension, and is large enough to go by square tiles.
 bool IsTiledTranspose(const Instruction& instruction, Platform platform);
-// A GPU's kernel has at most one, among other work. Null for none.
-const Instruction* FindTiledTranspose(const Computation& fusion);
+// A kernel has at most one, among other work. Null for none.
+const Instruction* FindTiledTranspose(const Computation& fusion, Platform platform);
 
 // A transpose in which dimensions that stay together count as one.
 struct SimpleTranspose {
@@ -68,6 +68,9 @@ ScatterOrder OrderOf(const Instruction& scatter, Platform platform);
 
 // A reduce that keeps the last dimension, of an array too large for the first-level cache.
 bool IsLargeColumnReduce(const Instruction& instruction);
+
+// A reduce of so few elements for each result that the host computes it wherever it is used.
+bool IsShortReduce(const Instruction& instruction);
 
 // How many leading operands it overwrites with its results: dynamic-update-slice and scatter.
 size_t InPlaceOperandCount(const Instruction& instruction);

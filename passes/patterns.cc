@@ -178,27 +178,28 @@ int ElementCost(const Instruction& instruction) {
     case kLogistic:
     case kTanh:
       return is_double ? 30 : 10;
-    case kCos:
-    case kErf:
-    case kBesselI1e:
-    case kDigamma:
-    case kErfc:
-    case kErfInv:
-    case kPower:
-    case kSin:
-      return is_double ? 300 : 30;
     case kAcos:
     case kAcosh:
     case kAsin:
     case kAsinh:
     case kAtan2:
     case kAtanh:
-    case kCbrt:
+    case kCos:
     case kCosh:
-    case kLgamma:
-    case kPolygamma:
+    case kErf:
+    case kErfc:
+    case kPower:
+    case kSin:
     case kSinh:
     case kTan:
+      return is_double ? 60 : 30;
+    case kBesselI1e:
+    case kDigamma:
+    case kErfInv:
+    case kLgamma:
+      return is_double ? 300 : 30;
+    case kCbrt:
+    case kPolygamma:
     case kZeta:
       return 300;
     default:

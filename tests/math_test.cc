@@ -1,4 +1,4 @@
-// The inline math functions against the C library, over the whole range of each type.
+// The math functions against the C library, over the whole range of each type.
 #include <cmath>
 #include <limits>
 
@@ -53,13 +53,13 @@ struct Function {
 };
 
 template <typename Float>
-void Check(const char* type, const Function& function) {
+void Check(const char* type, const Function& function, std::optional<Backend> backend = {}) {
   SCOPED_TRACE(testing::Message() << function.op << " of " << type);
   const Numbers x = Samples<Float>();
   const std::vector<Numbers> results =
       RunProgram(Entry(absl::Substitute("x = $0[$1] parameter(0)\n y = $0[$1] $2(x)", type,
                                         x.size(), function.op)),
-                 {.inputs = {x}});
+                 {.inputs = {x}, .backend = backend});
   ASSERT_EQ(results.size(), 1);
   Numbers exact = x;
   for (double& number : exact) number = function.reference(number);
@@ -74,11 +74,22 @@ TEST(Math, FunctionsOfOneArgument) {
                                    {"tanh", std::tanh},
                                    {"erf", std::erf},
                                    {"sine", std::sin},
-                                   {"cosine", std::cos}}) {
+                                   {"cosine", std::cos},
+                                   {"tan", std::tan},
+                                   {"asin", std::asin},
+                                   {"acos", std::acos},
+                                   {"sinh", std::sinh},
+                                   {"cosh", std::cosh},
+                                   {"asinh", std::asinh},
+                                   {"acosh", std::acosh},
+                                   {"atanh", std::atanh}}) {
     Check<float>("f32", function);
     Check<double>("f64", function);
   }
 }
+
+// A GPU's own is good to only six units.
+TEST(Math, LogGammaOnTheHost) { Check<float>("f32", {"lgamma", std::lgamma}, Backend::kHost); }
 
 TEST(Math, Power) {
   const Numbers corners = {0,  -0.0, 1,  -1,       0.5,    -0.5, 2,     -2,  3,

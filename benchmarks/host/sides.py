@@ -50,6 +50,7 @@ def start_jax(case: Case, platform: str) -> None:
     wide = any(array.dtype in ("float64", "complex128") for array in case.flat_inputs)
     jax.config.update("jax_enable_x64", wide)
     jax.config.update("jax_platforms", platform)
+    jax.config.update("jax_embedded_constants_max_bytes", -1)  # Or they become parameters.
     jax.config.update("jax_num_cpu_devices", case.replicas if platform == "cpu" else 1)
     os.environ |= {"THUNKRT_DEVICES": str(case.replicas), "THUNKRT_BACKEND": "host"}
 

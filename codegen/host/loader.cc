@@ -14,9 +14,13 @@ class KernelMemory final : public llvm::SectionMemoryManager {
   // Code reaches its constants by 32-bit offsets, so each object's sections must lie together.
   KernelMemory() : SectionMemoryManager(nullptr, /*ReserveAlloc=*/true) {}
 
-  // Kernels call libm and libgcc. LLVM's own lookup sees only what the main program has loaded, and
-  // so misses them when we are a plugin.
+  // Kernels call libm, libmvec and libgcc. LLVM's own lookup sees only what the main program has
+  // loaded, and so misses them when we are a plugin.
   uint64_t getSymbolAddress(const std::string& name) override {
+    if (name.starts_with("_ZGV")) {
+      static void* const kVectorMath = dlopen("libmvec.so.1", RTLD_LAZY);
+      return reinterpret_cast<uint64_t>(dlsym(kVectorMath, name.c_str()));
+    }
     return reinterpret_cast<uint64_t>(dlsym(RTLD_DEFAULT, name.c_str()));
   }
 };

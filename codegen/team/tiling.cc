@@ -91,7 +91,7 @@ class Planner {
     if (root_.opcode == kScatter) return {PlanScatter()};
     if (shape_.rows()) return {PlanRows()};
     if (AsScan(root_)) return {PlanScan()};
-    if (const Instruction* transpose = FindTiledTranspose(fusion_)) {
+    if (const Instruction* transpose = FindTiledTranspose(fusion_, Platform::kCuda)) {
       return {PlanTranspose(*transpose)};
     }
     return {ReorderedReductions(fusion_).empty() ? PlanLoop() : PlanColumns()};

@@ -21,7 +21,7 @@ struct Side {
 void EmitTransposeTile(const TileContext& tile) {
   LaneBuilder& lanes = tile.lanes;
   IndexSpace& indices = lanes.indices();
-  const Instruction& transpose = *FindTiledTranspose(tile.fusion);
+  const Instruction& transpose = *FindTiledTranspose(tile.fusion, Platform::kCuda);
   const auto [dims, to_result] = Simplified(transpose);
   const Rectangle& rectangle = tile.tiling.rectangle;
   const Side deep{to_result.back(), rectangle.depth, rectangle.read_width};

@@ -79,7 +79,7 @@ def models() -> list[Case]:
         plain("residual_blocks", residual_blocks, [weight(3, 3, 64, 64)] * 6, f32(2, 40, 40, 64)),
         gpt2_small(1),
         gpt2_small(100),
-        training.mlp_adam(1, batch=200, widths=(784, 300, 100, 10)),
+        training.mlp_adam(2, batch=200, widths=(784, 300, 100, 10)),
         training.mlp_adam(24, batch=10, widths=(100, 384, 200, 10)),
         training.transformer_dp(
             3, batch=3, length=100, width=192, heads=6, hidden=768, vocabulary=3001
