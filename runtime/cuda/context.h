@@ -70,7 +70,6 @@ class Owned {
 using OwnedEvent = Owned<CUevent, &Driver::EventDestroy>;
 using OwnedGraph = Owned<CUgraph, &Driver::GraphDestroy>;
 using OwnedGraphExec = Owned<CUgraphExec, &Driver::GraphExecDestroy>;
-using OwnedMemory = Owned<CUdeviceptr, &Driver::MemFree>;
 using OwnedModule = Owned<CUmodule, &Driver::ModuleUnload>;
 using OwnedPinnedMemory = Owned<void*, &Driver::MemFreeHost>;
 using OwnedStream = Owned<CUstream, &Driver::StreamDestroy>;

@@ -8,6 +8,7 @@
 #include "base/thread_pool.h"
 #include "runtime/cuda/allocator.h"
 #include "runtime/cuda/context.h"
+#include "runtime/cuda/device_block.h"
 #include "runtime/cuda/host_link.h"
 #include "runtime/cuda/libraries/library_call.h"
 #include "runtime/device.h"
@@ -49,31 +50,6 @@ class CudaDevice final : public Device {
   int multiprocessors_ = 0;
   // Released with the context current.
   std::optional<Libraries> libraries_{std::in_place, *this, context()};
-};
-
-// Memory for the runtime's own tables. No queued work may still use it when it goes.
-class DeviceBlock {
- public:
-  explicit DeviceBlock(CudaDevice& device) : device_(device) {}
-  DeviceBlock(const DeviceBlock&) = delete;
-  DeviceBlock& operator=(const DeviceBlock&) = delete;
-  ~DeviceBlock() {
-    if (block_ != nullptr) device_.Free(block_, bytes_);
-  }
-
-  // Does nothing for no bytes, or if it has its memory already.
-  absl::Status Allocate(size_t bytes) {
-    if (bytes == 0 || block_ != nullptr) return absl::OkStatus();
-    bytes_ = static_cast<int64_t>(bytes);
-    ASSIGN_OR_RETURN(block_, device_.Allocate(bytes_));
-    return absl::OkStatus();
-  }
-  CUdeviceptr get() const { return ToAddress(block_); }
-
- private:
-  CudaDevice& device_;
-  DevicePointer block_ = nullptr;
-  int64_t bytes_ = 0;
 };
 
 }  // namespace thunkrt::cuda

@@ -23,14 +23,6 @@ absl::Status LoadModule(const std::string& ptx, OwnedModule& module) {
                                       status.message(), "\n", log.data())};
 }
 
-template <typename T>
-absl::Status UploadArray(CudaDevice& device, const std::vector<T>& values, DeviceBlock& memory) {
-  const size_t bytes = values.size() * sizeof(T);
-  RETURN_IF_ERROR(memory.Allocate(bytes));
-  return device.Upload(ToPointer(memory.get()),
-                       {reinterpret_cast<const std::byte*>(values.data()), bytes});
-}
-
 void Pack(const std::vector<BufferSlice>& buffers, std::vector<uint64_t>& packed) {
   for (const BufferSlice& buffer : buffers) {
     packed.push_back(PackCudaBuffer(buffer.allocation, buffer.offset));
@@ -162,8 +154,8 @@ absl::Status CudaProgram::UploadFolds(const AddressTable& addresses) const {
     places.push_back(
         {addresses.slot(place.position, place.allocation), place.offset, place.row_stride});
   }
-  RETURN_IF_ERROR(UploadArray(device_, jobs_, device_jobs_));
-  RETURN_IF_ERROR(UploadArray(device_, places, device_places_));
+  RETURN_IF_ERROR(device_jobs_.Upload(jobs_));
+  RETURN_IF_ERROR(device_places_.Upload(places));
   folds_uploaded_ = true;
   return absl::OkStatus();
 }

@@ -111,15 +111,6 @@ absl::Status DataMover::Load() {
   return CUDA_CALL(ModuleGetFunction, &list_addresses_, module_.get(), "list_addresses");
 }
 
-absl::StatusOr<OwnedMemory> DataMover::Upload(absl::Span<const int64_t> table) const {
-  const size_t bytes = table.size() * sizeof(int64_t);
-  OwnedMemory memory(context_);
-  RETURN_IF_ERROR(CUDA_CALL(MemAlloc, memory.out(), bytes));
-  RETURN_IF_ERROR(device_.Upload(ToPointer(memory.get()),
-                                 {reinterpret_cast<const std::byte*>(table.data()), bytes}));
-  return memory;
-}
-
 absl::Status DataMover::CopyRows(Spaced to, Spaced from, int64_t rows, int64_t bytes,
                                  CUstream stream) const {
   if (rows == 1) {

@@ -1,4 +1,4 @@
-// Puts data where a library wants it: constant tables, and two small kernels.
+// Two small kernels that put data where a library wants it.
 #pragma once
 
 #include <array>
@@ -26,13 +26,11 @@ class DataMover {
 
   DataMover(Device& device, CUcontext context) : device_(device), context_(context) {}
 
+  Device& device() const { return device_; }
   CUcontext context() const { return context_; }
 
   // Once it has succeeded, it does nothing and the others are thread-safe.
   absl::Status Load();
-
-  // Allocates and waits.
-  absl::StatusOr<OwnedMemory> Upload(absl::Span<const int64_t> table) const;
 
   // `bytes` and the places are multiples of 4.
   absl::Status CopyRows(Spaced to, Spaced from, int64_t rows, int64_t bytes, CUstream stream) const;

@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/status.h"
+#include "runtime/cuda/device_block.h"
 #include "runtime/cuda/even_run.h"
 #include "runtime/cuda/libraries/matmul.h"
 
@@ -173,7 +174,7 @@ class ListedGemm final : public LibraryCall {
     CHECK(std::ssize(positions) <= replicas_);
     const int64_t products = std::ssize(positions) * count_;
     if (layout_.FirstRun(addresses, positions) == fixed_) {
-      return Multiply(products, {ToPointer(tables_->get()), list_bytes_}, queue);
+      return Multiply(products, {ToPointer(tables_.get()), list_bytes_}, queue);
     }
     const Spaced lists = {static_cast<DevicePointer>(queue.workspace) + lists_offset(),
                           list_bytes_};
@@ -182,7 +183,7 @@ class ListedGemm final : public LibraryCall {
       std::array<Spaced, kLists> bases;
       for (int i = 0; i < kLists; ++i) bases[i] = {run.starts[i], run.axis.strides[i]};
       RETURN_IF_ERROR(mover_.ListAddresses(rest, bases, run.axis.size,
-                                           tables_->get() + (fixed_ ? kLists * list_bytes_ : 0),
+                                           tables_.get() + (fixed_ ? kLists * list_bytes_ : 0),
                                            count_, queue.stream));
       rest.first += run.axis.size * count_ * kAddressBytes;
       positions.remove_prefix(run.axis.size);
@@ -233,9 +234,7 @@ class ListedGemm final : public LibraryCall {
     for (int list = 0; list < kLists; ++list) {
       for (int64_t i = 0; i < count_; ++i) tables.push_back(OffsetOf(list, i));
     }
-    ASSIGN_OR_RETURN(OwnedMemory memory, mover_.Upload(tables));
-    tables_.emplace(std::move(memory));
-    return absl::OkStatus();
+    return tables_.Upload(tables);
   }
 
   absl::Status Multiply(int64_t products, const Spaced& lists, const Queue& queue) {
@@ -255,7 +254,8 @@ class ListedGemm final : public LibraryCall {
   const int64_t list_bytes_;
   std::unique_ptr<Matmul> matmul_;
   std::optional<Replicas> fixed_;
-  std::optional<OwnedMemory> tables_;  // The lists for `fixed_` if any, then each OffsetOf.
+  // The lists for `fixed_` if any, then each OffsetOf.
+  DeviceBlock tables_{mover_.device()};
 };
 
 }  // namespace
