@@ -150,7 +150,7 @@ class ReceiveThunk final : public MessageThunk {
     const Topology& topology = run.topology();
     return run.communicator().Ship({{topology.slice_of(message.source),
                                      topology.slice_of(message.target), end, buffer().size}},
-                                   sends ? send_origin : origin());
+                                   sends ? "send " + send_origin : "recv " + origin());
   }
 
   absl::Status PassAlone(Executor& executor, int32_t position) const override {

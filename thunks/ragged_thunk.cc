@@ -139,7 +139,7 @@ class RaggedThunk final : public MeetingThunk {
       run.notes(member).resize(count);
       std::ranges::copy(run.notes(member), std::back_inserter(numbers[placement.rank_of(member)]));
     }
-    RETURN_IF_ERROR(placement.membership->Share(numbers, origin()));
+    RETURN_IF_ERROR(placement.membership->Share(numbers, what_));
     std::map<int, int64_t> taken;
     for (ReplicaId member : parties_[party].members) {
       const int rank = placement.rank_of(member);
@@ -172,7 +172,7 @@ class RaggedThunk final : public MeetingThunk {
           .Copy({{CrateOf(run, move, crates).Take(move.from.size), run.Find(move.sender, move.from),
                   move.from.size}});
     });
-    if (status.ok()) status = run.communicator().Ship(shipments, origin());
+    if (status.ok()) status = run.communicator().Ship(shipments, what_);
     if (!status.ok()) status.Update(Synchronize(run, party));
     return status;
   }
@@ -245,6 +245,7 @@ class RaggedThunk final : public MeetingThunk {
 
   RaggedAllToAllSpec spec_;
   int64_t entries_;
+  const std::string what_ = "ragged-all-to-all " + origin();  // Where other processes are awaited.
   std::vector<Party> parties_;
   std::vector<std::vector<int>> slices_;  // By party: those of this process that it touches.
 };

@@ -72,8 +72,8 @@ struct Standstill {
 // The first failure is final and reaches all ranks: an abort, or a peer that is lost or silent for
 // the timeout. It ends every wait, and later calls return it.
 //
-// A parameter named `what` says where the caller waits, such as "'sum' (a.hlo:3:8)". It follows
-// "in" in warnings, and in errors about a lost or silent peer.
+// A parameter named `what` says where the caller waits, such as "all-reduce 'sum' (a.hlo:3:8)". It
+// follows "in" in warnings, and in errors about a lost or silent peer.
 class Cluster {
  public:
   // Returns when all ranks are connected. Gloo needs two changes to the process: SIGPIPE is ignored
