@@ -6,6 +6,7 @@
 #include "compiler/compilation.h"
 #include "hlo/printer.h"
 #include "passes/assign_groups.h"
+#include "passes/mesh/partition.h"
 #include "passes/precision.h"
 #include "thunks/describe.h"
 #include "thunks/dot.h"
@@ -99,7 +100,10 @@ absl::StatusOr<std::string> Describe(std::string text, const CompileOptions& opt
   RETURN_IF_ERROR(compilation.MakePerDevice());
   if (stage == Stage::kSignature) return compilation.signature().ToString();
   RETURN_IF_ERROR(compilation.Optimize());
-  if (stage == Stage::kHlo) return PrintModule(compilation.module());
+  if (stage == Stage::kHlo) {
+    CompleteGathers(compilation.module());
+    return PrintModule(compilation.module());
+  }
   ASSIGN_OR_RETURN(const Program program, compilation.LowerToThunks());
   switch (stage) {
     case Stage::kBuffers:

@@ -137,6 +137,17 @@ TEST(Mesh, UnevenTilesArePadded) {
   EXPECT_THAT(Compiled(text, Stage::kSignature), HasSubstr("f32[3,3] in 2x4 tiles of f32[2,1]"));
 }
 
+TEST(Mesh, AGatherOfTilesWithCopiesIsPrintedAsValidInput) {
+  const std::string text = Entry(R"(
+    p = f32[4] parameter(0), sharding={devices=[2,2]<=[4] last_tile_dim_replicate}
+    s = f32[4] custom-call(p), custom_call_target="Sharding", sharding={replicated}
+    ROOT r = f32[4] reverse(s), dimensions={0}, sharding={replicated})");
+  RunOptions options = {.compile = {.partitions = 4, .shapes = ShapeScope::kLocal},
+                        .inputs = {{0, 1, 0, 1, 2, 3, 2, 3}}};
+  EXPECT_THAT(RunProgram(Compiled(text, Stage::kHlo), options),
+              ElementsAre(Numbers{3, 2, 1, 0, 3, 2, 1, 0, 3, 2, 1, 0, 3, 2, 1, 0}));
+}
+
 TEST(Mesh, CodeOutsideRegionsTakesNoMemoryForEachDevice) {
   const std::string text = Entry(R"(
     p = f32[64,64] parameter(0), sharding={devices=[8,8]<=[64]}

@@ -378,4 +378,18 @@ void DropNeedlessBroadcasts(Module& module, const Uniformity& uniformity) {
   }
 }
 
+void CompleteGathers(const Module& module) {
+  const auto complete = [](Builder& builder, const Instruction& gather,
+                           const Instructions& operands) -> Instruction* {
+    if (gather.opcode != Opcode::kAllGather) return nullptr;
+    const auto& attr = gather.attr<CollectiveAttr>();
+    if (!attr.use_global_device_ids || attr.groups.empty()) return nullptr;
+    const int64_t dimension = attr.dimension.value_or(0);
+    Instruction* whole = builder.Clone(gather, operands);
+    whole->shape.dims[dimension] = operands[0]->dims()[dimension] * std::ssize(attr.groups[0]);
+    return builder.Slice(whole, dimension, 0, gather.dims()[dimension]);
+  };
+  for (Computation* computation : ThunkComputations(module)) Rewrite(*computation, complete);
+}
+
 }  // namespace thunkrt

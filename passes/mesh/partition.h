@@ -18,4 +18,8 @@ void Partition(Module& module, MeshPlan& plan);
 // drops that broadcast wherever the claim is proven.
 void DropNeedlessBroadcasts(Module& module, const Uniformity& uniformity);
 
+// Partition() makes all-gathers that have room for only the first members of each group, which HLO
+// does not allow. For printing, this makes each a whole one and a slice.
+void CompleteGathers(const Module& module);
+
 }  // namespace thunkrt
