@@ -62,6 +62,35 @@ TEST(Launch, RefusesWrongArgumentsAtOnce) {
               FailsWith(kInvalidArgument, "other replicas"));
 }
 
+TEST(Launch, RefusesAnArrayForEachDeviceWhereOneIsDue) {
+  const std::string text = R"(
+    HloModule test, num_partitions=2
+    ENTRY main {
+      w = s32[1] parameter(0), sharding={replicated}
+      x = s32[2] parameter(1), sharding={devices=[2]<=[2]}
+      twice = s32[2] add(x, x)
+      ROOT y = (s32[1], s32[2]) tuple(w, twice), sharding={{replicated}, {devices=[2]<=[2]}}
+    })";
+  const Client client = NewClient();
+  const Executable step = client.Compile(text, {.shapes = ShapeScope::kGlobal}).value();
+  const DeviceArray one = Upload(step, 0, {1});
+  const DeviceArray each = Upload(step, 1, {2, 3});
+  const auto refusal = FailsWith(kInvalidArgument, "must be one array");
+  // The first launch is queued, and later ones may run in the call.
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_THAT(step.Launch({each, each}).status(), refusal);
+    const Launched good = step.Launch({one, each}).value();
+    EXPECT_THAT(step.Launch({good.results[1], each}).status(), refusal);
+    EXPECT_EQ(good.done.Wait(), absl::OkStatus());
+  }
+  // Where each slice has one replica, any array is one for all, be it ready or not.
+  const Executable apart =
+      client.Compile(text, {.shapes = ShapeScope::kGlobal, .slices = 2}).value();
+  const DeviceArray ones = Upload(apart, 0, {1});
+  const DeviceArray twos = apart.Launch({ones, ones})->results[1];
+  EXPECT_EQ(Read(apart.Launch({twos, ones}).value().results[0], 2), Ints({2, 2}));
+}
+
 TEST(Launch, OutlivesItsClientAndExecutable) {
   const Launched launched = [] {
     const Executable sum = NewClient().Compile(kSum, {.replicas = 2}).value();
