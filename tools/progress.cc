@@ -11,6 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/warning.h"
 
 namespace thunkrt {
 namespace {
@@ -68,10 +69,12 @@ ProgressLine::ProgressLine(bool wanted, std::function<std::string()> describe) {
 }
 
 CompileProgress::CompileProgress(bool wanted)
-    : line_(wanted, [this] { return absl::StrCat("compiling: ", stage_.load()); }) {}
+    : wanted_(wanted),
+      line_(wanted, [this] { return absl::StrCat("compiling: ", stage_.load()); }) {}
 
 CompileOptions CompileProgress::Watch(CompileOptions options) {
   options.on_stage = [this](const char* stage) { stage_ = stage; };
+  if (wanted_) options.on_warning = PrintWarning;
   return options;
 }
 

@@ -30,10 +30,11 @@ class CompileProgress {
  public:
   explicit CompileProgress(bool wanted = true);
 
-  // For a compile that this object outlives.
+  // For a compile that this object outlives. Its warnings are printed too, terminal or not.
   CompileOptions Watch(CompileOptions options);
 
  private:
+  const bool wanted_;
   std::atomic<const char*> stage_ = "reading";
   ProgressLine line_;
 };

@@ -260,7 +260,11 @@ class VerificationTest(CommandTest):
         }
         self.assertEqual(len(messages), 1, messages)
         self.assertIn(b"made a NaN on replica 3", messages.pop())
-        self.thunkrt("run", source, "--backend", "host", "--check-nans", "--allow-nans", "logs")
+        allow = ["run", source, "--backend", "host", "--check-nans", "--allow-nans", "logs"]
+        self.assertEqual(self.thunkrt(*allow).stderr, b"")
+        for more in [], ["--verify"], ["--processes", 2]:
+            warnings = self.thunkrt(*allow, "--allow-nans", "lgos", *more).stderr
+            self.assertEqual(warnings.count(b"warning: NaNs are allowed at 'lgos'"), 1, warnings)
 
 
 if __name__ == "__main__":
