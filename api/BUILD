@@ -16,6 +16,7 @@ cc_library(
         "impl.h",
         "launch_queue.cc",
         "launch_queue.h",
+        "platform.h",
         "stored.cc",
         "thunkrt.cc",
         "verify.cc",
@@ -41,6 +42,14 @@ cc_library(
         "//stored",
         "//thunks",
     ],
+)
+
+# Lets the plugin end events of its own. It is not installed.
+cc_library(
+    name = "event",
+    hdrs = ["event.h"],
+    visibility = ["//pjrt:__pkg__"],
+    deps = [":api"],
 )
 
 cc_library(

@@ -1,11 +1,12 @@
 #include "api/arrivals.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
+#include "runtime/deadlock.h"
 
 namespace thunkrt {
 
@@ -81,16 +82,12 @@ void Arrivals::Await(int64_t run_id, Gathering& gathering, std::unique_lock<std:
 
 std::string Arrivals::SpellMissing(int64_t run_id, const Gathering& gathering,
                                    absl::Duration time) const {
-  constexpr size_t kMaxListed = 16;
-  std::vector<ReplicaId> listed;
-  for (size_t i = 0; i < replicas_.size() && listed.size() < kMaxListed; ++i) {
-    if (!gathering.present[i]) listed.push_back(replicas_[i]);
+  std::set<ReplicaId> missing;
+  for (size_t i = 0; i < replicas_.size(); ++i) {
+    if (!gathering.present[i]) missing.insert(replicas_[i]);
   }
-  const size_t more = gathering.missing - listed.size();
   return absl::StrCat("run ", run_id, " of '", program_, "' has waited ",
-                      absl::FormatDuration(time), " for replica", listed.size() > 1 ? "s " : " ",
-                      absl::StrJoin(listed, ", "),
-                      more > 0 ? absl::StrCat(" and ", more, " more") : "");
+                      absl::FormatDuration(time), " for ", SpellReplicas(missing));
 }
 
 }  // namespace thunkrt

@@ -2,7 +2,6 @@
 
 #include <condition_variable>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -14,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "api/thunkrt.h"
+#include "base/patience.h"
 
 namespace thunkrt {
 
@@ -21,11 +21,6 @@ namespace thunkrt {
 // replicas together, so this costs no more kernel launches than executing them in one call.
 class Arrivals {
  public:
-  struct Patience {
-    absl::Duration warn_after;
-    absl::Duration timeout;
-    std::function<void(const std::string&)> warn;
-  };
   using Arguments = std::vector<std::vector<DeviceBuffer>>;  // For each of the replicas.
   using Outcome = absl::StatusOr<std::vector<DeviceArray>>;
 

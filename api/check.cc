@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "api/platform.h"
 #include "base/status.h"
 #include "check/check.h"
 #include "check/report_text.h"
@@ -17,9 +18,9 @@ absl::StatusOr<CheckReport> Check(std::string text, const CompileOptions& option
     ASSIGN_OR_RETURN(report, check::CheckProgram(module, program));
     return absl::OkStatus();
   };
-  const Platform platform = backend == Backend::kCuda ? Platform::kCuda : Platform::kHost;
   ASSIGN_OR_RETURN(const stored::Request request, stored::Request::Open(std::move(text), options));
-  RETURN_IF_ERROR(Inspect(request.source(), request.options(), {.platform = platform}, check));
+  RETURN_IF_ERROR(
+      Inspect(request.source(), request.options(), {.platform = PlatformOf(backend)}, check));
   return report;
 }
 

@@ -17,7 +17,7 @@ int ProcessCount(const CollectiveManager::Options& options) {
   return options.cluster ? options.cluster->size : 1;
 }
 
-collectives::Patience PatienceOf(const CollectiveManager::Options& options) {
+Patience PatienceOf(const CollectiveManager::Options& options) {
   const ClusterOptions cluster = options.cluster.value_or(ClusterOptions());
   return {cluster.warn_after, options.join_timeout.value_or(cluster.timeout),
           cluster.warn ? cluster.warn : PrintWarning};

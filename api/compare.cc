@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/element_text.h"
+#include "base/row_major.h"
 #include "base/status.h"
 
 namespace thunkrt {
@@ -69,19 +70,16 @@ std::string SpellExactly(ElementType type, const std::byte* at) {
   return absl::StrCat(spell(number.real()), imaginary[0] == '-' ? "" : "+", imaginary, "i");
 }
 
-Dims IndexOf(int64_t position, const Dims& dims) {
-  Dims index = RowMajorStrides(dims);
-  for (size_t d = 0; d < dims.size(); ++d) index[d] = position / index[d] % dims[d];
-  return index;
-}
-
 }  // namespace
 
 std::string Mismatch::ToString(bool by_replica) const {
   return absl::StrCat(by_replica ? absl::StrCat("replica ", index.at(0), ", ") : "", "index [",
                       absl::StrJoin(absl::MakeSpan(index).subspan(by_replica ? 1 : 0), ","),
-                      "]: got ", actual, ", expected ", expected, " (", count, " of ", total,
-                      count == 1 ? " elements differs)" : " elements differ)");
+                      "]: got ", actual, ", expected ", expected, " (", SpellCount(), ")");
+}
+
+std::string Mismatch::SpellCount() const {
+  return absl::StrCat(count, " of ", total, count == 1 ? " elements differs" : " elements differ");
 }
 
 std::optional<Mismatch> Compare(const HostArray& actual, const HostArray& expected,
@@ -95,7 +93,7 @@ std::optional<Mismatch> Compare(const HostArray& actual, const HostArray& expect
     const std::byte* const e = expected.bytes().data() + i * width;
     if (std::memcmp(a, e, width) == 0 || Passes(shape.type, a, e, tolerance)) continue;
     if (++mismatch.count > 1) continue;
-    mismatch.index = IndexOf(i, shape.dims);
+    mismatch.index = IndexAt(i, shape.dims);
     mismatch.actual = SpellExactly(shape.type, a);
     mismatch.expected = SpellExactly(shape.type, e);
   }

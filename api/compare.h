@@ -28,6 +28,8 @@ struct Mismatch {
   // "replica 2, index [0,1]: got 3, expected 4 (5 of 16 elements differ)". The replica is named if
   // the arrays have a leading axis of replicas.
   std::string ToString(bool by_replica) const;
+  // "5 of 16 elements differ".
+  std::string SpellCount() const;
 };
 
 // The arrays must have one shape, of any element type.

@@ -47,6 +47,17 @@ inline Shape Stacked(const Shape& shape, int64_t replicas) {
   return Shape::Array(shape.type, Join({replicas}, shape.dims));
 }
 
+// Of an array of floats, or of complex numbers, which count as two.
+inline double FloatAt(const HostArray& array, int64_t index) {
+  const ElementType part = RealType(array.shape().type);
+  uint64_t bits = 0;
+  std::memcpy(&bits, &array.bytes()[index * ByteWidth(part)], ByteWidth(part));
+  return DecodeFloat(part, bits);
+}
+inline int64_t FloatCount(const HostArray& array) {
+  return std::ssize(array.bytes()) / ByteWidth(RealType(array.shape().type));
+}
+
 // Calls `visit` with a zero of the unsigned type that is `bytes` wide.
 template <typename Visitor>
 auto WithUnsignedType(int bytes, Visitor visit) {

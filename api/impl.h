@@ -22,7 +22,7 @@ struct Client::Impl {
   std::shared_ptr<ThreadPool> pool;  // Compiles, feeds GPUs, and on the host runs programs.
   std::unique_ptr<Machine> machine;
   std::shared_ptr<Cluster> cluster;  // Null unless there are other processes.
-  Arrivals::Patience patience;
+  Patience patience;
   std::shared_ptr<LaunchQueue> launches;
 };
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "api/impl.h"
+#include "api/platform.h"
 #include "api/thunkrt.h"
 #include "base/status.h"
 #include "stored/build_id.h"
@@ -40,12 +41,8 @@ absl::StatusOr<std::string> CompileAndSerialize(std::string text, const CompileO
     return InvalidArgument("the counts of processes and multiprocessors must be positive");
   }
   const CompileTarget target = {
-      machine.backend == Backend::kCuda ? Platform::kCuda : Platform::kHost,
-      machine.compute_capability,
-      multiprocessors,
-      [&] { return machine.has_cudnn; },
-      [&] { return machine.has_cufft; },
-      machine.processes > 1};
+      PlatformOf(machine.backend),       machine.compute_capability,        multiprocessors,
+      [&] { return machine.has_cudnn; }, [&] { return machine.has_cufft; }, machine.processes > 1};
   ASSIGN_OR_RETURN(stored::Request request,
                    stored::Request::Open(std::move(text), options, machine.processes));
   ThreadPool pool(ThreadPool::DefaultSize());

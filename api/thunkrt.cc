@@ -4,6 +4,7 @@
 
 #include "api/fingerprint.h"
 #include "api/impl.h"
+#include "api/platform.h"
 #include "base/status.h"
 #include "base/thread_pool.h"
 #include "base/warning.h"
@@ -146,9 +147,8 @@ absl::StatusOr<Topology> TopologyOf(std::string text, const CompileOptions& opti
 
 absl::StatusOr<std::string> DescribeStage(std::string text, const CompileOptions& options,
                                           Backend backend, Stage stage, int compute_capability) {
-  const Platform platform = backend == Backend::kCuda ? Platform::kCuda : Platform::kHost;
   ASSIGN_OR_RETURN(stored::Request request, stored::Request::Open(std::move(text), options));
-  return std::move(request).Describe({.platform = platform,
+  return std::move(request).Describe({.platform = PlatformOf(backend),
                                       .compute_capability = compute_capability,
                                       .has_cudnn = cuda::HasCudnn,
                                       .has_cufft = cuda::HasCufft},

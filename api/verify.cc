@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "api/platform.h"
 #include "base/status.h"
 #include "compiler/compiler.h"
 #include "stored/request.h"
@@ -28,15 +28,11 @@ double DefaultRtol(ElementType result, int least_mantissa_bits) {
 
 // Of the numbers that are finite and not zero.
 double MedianMagnitude(const HostArray& array) {
-  const ElementType part = RealType(array.shape().type);
-  const int width = ByteWidth(part);
-  const int64_t count = std::ssize(array.bytes()) / width;
+  const int64_t count = FloatCount(array);
   std::vector<double> samples;
   // An odd step does not keep to one column, or to real parts.
   for (int64_t i = 0; i < count; i += count / kMaxSamples | 1) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, &array.bytes()[i * width], width);
-    const double magnitude = std::abs(DecodeFloat(part, bits));
+    const double magnitude = std::abs(FloatAt(array, i));
     if (std::isfinite(magnitude) && magnitude > 0) samples.push_back(magnitude);
   }
   if (samples.empty()) return 0;
@@ -52,8 +48,7 @@ absl::StatusOr<ResultComparer> ResultComparer::Create(std::string text,
                                                       Backend backend, const Options& options) {
   ASSIGN_OR_RETURN(const stored::Request request, stored::Request::Open(std::move(text), compile));
   ASSIGN_OR_RETURN(const std::vector<ResultPrecision> precisions,
-                   FindPrecisions(request.source(), request.options(),
-                                  backend == Backend::kCuda ? Platform::kCuda : Platform::kHost));
+                   FindPrecisions(request.source(), request.options(), PlatformOf(backend)));
   ResultComparer comparer;
   comparer.atol_ = options.atol;
   for (const auto& [type, bits] : precisions) {

@@ -63,8 +63,7 @@ absl::StatusOr<std::string> CompareCopies(const DeviceArray::Impl& result, const
       return absl::StrCat("index [", absl::StrJoin(mismatch->index, ","), "] of ",
                           array.shape.ToString(), ": replica ", order[i - i % copies], " has ",
                           mismatch->expected, ", replica ", order[i], " has ", mismatch->actual,
-                          " (", mismatch->count, " of ", mismatch->total,
-                          mismatch->count == 1 ? " elements differs)" : " elements differ)");
+                          " (", mismatch->SpellCount(), ")");
     }
   }
   return "";

@@ -31,7 +31,6 @@ cc_library(
         "//passes",
         "//passes:analyses",
         "//runtime",
-        "//thunks:describe",
         "//thunks:meetings",
         "//thunks:program",
     ],

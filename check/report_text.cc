@@ -5,9 +5,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "base/wording.h"
 #include "runtime/deadlock.h"
 #include "runtime/memory_pool.h"
-#include "thunks/describe.h"
 
 namespace thunkrt::check {
 namespace {

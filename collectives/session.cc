@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "base/wording.h"
 #include "collectives/terms.h"
 
 namespace thunkrt::collectives {
@@ -141,9 +142,7 @@ absl::Status Session::Run(const Turn& turn, const Participants& participants) {
   std::unique_ptr<PreparedCollective>* prepared = prepared_.Find(turn.terms);
   if (prepared == nullptr) {
     absl::StatusOr<std::vector<Collective>> terms = Agree(turn.terms, placement_->topology.size());
-    if (!terms.ok()) {
-      return {terms.status().code(), absl::StrCat(what, ": ", terms.status().message())};
-    }
+    RETURN_IF_ERROR(WithPlace(what, terms.status()));
     auto made = PreparedCollective::Prepare(*std::move(terms), *placement_, *pool_);
     if (!made.ok()) return fail_all(made.status());
     prepared = prepared_.Add(turn.terms, *std::move(made));

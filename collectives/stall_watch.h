@@ -6,17 +6,10 @@
 #include <thread>
 
 #include "absl/status/status.h"
-#include "absl/time/time.h"
+#include "base/patience.h"
 #include "collectives/gathering.h"
 
 namespace thunkrt::collectives {
-
-// How long a collective waits for those that have not joined it.
-struct Patience {
-  absl::Duration warn_after;
-  absl::Duration timeout;
-  std::function<void(const std::string&)> warn;
-};
 
 // "collective 'key'".
 std::string Spell(const std::string& key);

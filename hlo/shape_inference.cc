@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/wording.h"
 #include "hlo/async.h"
 #include "hlo/shape_rules.h"
 
@@ -66,8 +67,8 @@ absl::Status CheckCounts(const Instruction& instruction) {
   const Opcode opcode = instruction.opcode;
   const int operands = FollowsStart(instruction) ? 1 : Info(opcode).operand_count;
   REQUIRE(operands == kVariadic || std::ssize(instruction.operands) == operands,
-          OpName(instruction), " takes ", operands, operands == 1 ? " operand" : " operands",
-          ", not ", instruction.operands.size());
+          OpName(instruction), " takes ", Counted(operands, "operand"), ", not ",
+          instruction.operands.size());
   const int callees = FollowsStart(instruction) ? 0 : CalleeCount(opcode);
   REQUIRE(callees == kVariadic || std::ssize(instruction.callees) == callees, OpName(instruction),
           " calls ", callees, " computations, not ", instruction.callees.size());

@@ -23,15 +23,6 @@ size_t LeafCount(const Shape& shape) {
   return count;
 }
 
-std::vector<Shape> LeavesWithLayouts(const Shape& shape) {
-  if (shape.is_array()) return {shape};
-  std::vector<Shape> leaves;
-  for (const Shape& element : shape.elements) {
-    for (Shape& leaf : LeavesWithLayouts(element)) leaves.push_back(std::move(leaf));
-  }
-  return leaves;
-}
-
 Leaves Concatenated(absl::Span<const Leaves> values) {
   Leaves all;
   for (const Leaves& leaves : values) all.insert(all.end(), leaves.begin(), leaves.end());
@@ -294,6 +285,15 @@ class Flattener {
 };
 
 }  // namespace
+
+std::vector<Shape> LeavesWithLayouts(const Shape& shape) {
+  if (shape.is_array()) return {shape};
+  std::vector<Shape> leaves;
+  for (const Shape& element : shape.elements) {
+    for (Shape& leaf : LeavesWithLayouts(element)) leaves.push_back(std::move(leaf));
+  }
+  return leaves;
+}
 
 void Flatten(Module& module) {
   const std::vector<std::unique_ptr<Computation>> originals =

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "hlo/module.h"
 
 namespace thunkrt {
@@ -13,5 +15,8 @@ namespace thunkrt {
 //  - There are no copies, barriers, bitcasts or layouts. Communication happens in list order, and
 //    the only tokens that matter are those that tie a send to an earlier receive.
 void Flatten(Module& module);
+
+// Unlike Shape::Leaves, this keeps the layouts.
+std::vector<Shape> LeavesWithLayouts(const Shape& shape);
 
 }  // namespace thunkrt

@@ -15,6 +15,7 @@ cc_library(
     deps = [
         ":messages",
         "//api",
+        "//api:event",
         "//api:host_array",
         "//base",
         "//runtime/cluster",

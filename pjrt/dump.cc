@@ -12,6 +12,7 @@
 #include "absl/strings/match.h"
 #include "api/host_array.h"
 #include "base/status.h"
+#include "base/wording.h"
 #include "tools/files.h"
 #include "tools/npz.h"
 
@@ -25,10 +26,6 @@ std::string AsFileName(absl::string_view name) {
   std::string file(name.substr(0, kMaxNameLength));
   std::ranges::replace_if(file, [](char c) { return !absl::ascii_isalnum(c); }, '_');
   return file;
-}
-
-absl::Status Blame(absl::string_view path, const absl::Status& status) {
-  return WithPlace(absl::StrCat("THUNKRT_DUMP: ", path), status);
 }
 
 // Makes an empty program file, and returns its path without the suffix.
@@ -46,12 +43,8 @@ absl::StatusOr<std::string> Reserve(const std::string& folder, absl::string_view
   }
 }
 
-template <typename Writer>
-absl::Status WriteWhole(const std::string& path, Writer write) {
-  absl::StatusOr<StagedFile> file = StagedFile::Create(path);
-  absl::Status status = file.ok() ? write(file->staging_path()) : file.status();
-  if (status.ok()) status = file->Commit();
-  return Blame(path, status);
+absl::Status Save(const std::string& path, const FileWriter& write) {
+  return WithPlace("THUNKRT_DUMP", WriteWhole(path, write));
 }
 
 std::optional<HostArray> StackedInput(absl::Span<const DeviceBuffer> shards) {
@@ -93,9 +86,9 @@ absl::StatusOr<std::unique_ptr<Dump>> Dump::Start(const std::string& folder, abs
                                                   absl::string_view source) {
   const char* const suffix = absl::StartsWith(source, kBytecodeMagic) ? ".mlirbc" : ".thunkrt";
   const absl::StatusOr<std::string> stem = Reserve(folder, name, suffix);
-  RETURN_IF_ERROR(Blame(folder, stem.status()));
-  RETURN_IF_ERROR(WriteWhole(absl::StrCat(*stem, suffix),
-                             [&](const std::string& path) { return WriteFile(path, source); }));
+  RETURN_IF_ERROR(WithPlace("THUNKRT_DUMP: " + folder, stem.status()));
+  RETURN_IF_ERROR(Save(absl::StrCat(*stem, suffix),
+                       [&](const std::string& path) { return WriteFile(path, source); }));
   return std::make_unique<Dump>(*stem);
 }
 
@@ -113,8 +106,7 @@ absl::Status Dump::AddInputs(const Executable& executable, absl::Span<const Devi
     if (!input) return absl::OkStatus();
     inputs.push_back(*std::move(input));
   }
-  return WriteWhole(stem_ + ".npz",
-                    [&](const std::string& path) { return WriteNpz(path, inputs); });
+  return Save(stem_ + ".npz", [&](const std::string& path) { return WriteNpz(path, inputs); });
 }
 
 }  // namespace thunkrt::pjrt

@@ -1,62 +1,12 @@
 #include "pjrt/event.h"
 
-#include <condition_variable>
-#include <mutex>
-#include <optional>
 #include <utility>
-#include <variant>
-#include <vector>
 
+#include "api/event.h"
 #include "pjrt/engine.h"
 
 namespace thunkrt::pjrt {
 namespace {
-
-using Callback = std::function<void(const absl::Status&)>;
-
-// Like Event, but for work of the plugin's own.
-class Promise {
- public:
-  void Fulfil(const absl::Status& status) const {
-    std::unique_lock lock(state_->mutex);
-    state_->status = status;
-    const std::vector<Callback> callbacks = std::move(state_->callbacks);
-    lock.unlock();
-    state_->fulfilled.notify_all();
-    for (const Callback& callback : callbacks) callback(status);
-  }
-
-  bool done() const {
-    const std::scoped_lock lock(state_->mutex);
-    return state_->status.has_value();
-  }
-
-  absl::Status Wait() const {
-    std::unique_lock lock(state_->mutex);
-    while (!state_->status) state_->fulfilled.wait(lock);
-    return *state_->status;
-  }
-
-  void OnDone(Callback callback) const {
-    std::unique_lock lock(state_->mutex);
-    if (!state_->status) {
-      state_->callbacks.push_back(std::move(callback));
-      return;
-    }
-    lock.unlock();
-    callback(Wait());
-  }
-
- private:
-  struct State {
-    std::mutex mutex;
-    std::condition_variable fulfilled;
-    std::optional<absl::Status> status;
-    std::vector<Callback> callbacks;
-  };
-
-  std::shared_ptr<State> state_ = std::make_shared<State>();
-};
 
 absl::Status CheckWillEnd(const Event& run) {
   return run.done() ? absl::OkStatus() : CheckNotForked();
@@ -64,22 +14,9 @@ absl::Status CheckWillEnd(const Event& run) {
 
 }  // namespace
 
-class PjrtEvent {
+class PjrtEvent : public Event {
  public:
-  explicit PjrtEvent(std::variant<Event, Promise> source) : source_(std::move(source)) {}
-
-  bool done() const {
-    return std::visit([](const auto& source) { return source.done(); }, source_);
-  }
-  absl::Status Wait() const {
-    return std::visit([](const auto& source) { return source.Wait(); }, source_);
-  }
-  void OnDone(Callback callback) const {
-    std::visit([&](const auto& source) { source.OnDone(std::move(callback)); }, source_);
-  }
-
- private:
-  std::variant<Event, Promise> source_;
+  explicit PjrtEvent(Event event) : Event(std::move(event)) {}
 };
 
 PjrtEvent* ReadyEvent() {
@@ -88,9 +25,9 @@ PjrtEvent* ReadyEvent() {
 }
 
 PjrtEvent* FailedEvent(const absl::Status& error) {
-  const Promise promise;
-  promise.Fulfil(error);
-  return new PjrtEvent(promise);
+  const auto end = std::make_shared<Event::Impl>();
+  end->Finish(error);
+  return new PjrtEvent(Event(end));
 }
 
 PjrtEvent* EventOf(const Event& run) {
@@ -100,11 +37,11 @@ PjrtEvent* EventOf(const Event& run) {
 
 PjrtEvent* EventAfter(const Event& run, std::function<absl::Status()> work) {
   if (const absl::Status status = CheckWillEnd(run); !status.ok()) return FailedEvent(status);
-  const Promise promise;
-  run.OnDone([promise, work = std::move(work)](const absl::Status& status) {
-    promise.Fulfil(status.ok() ? Guarded(work) : status);
+  const auto end = std::make_shared<Event::Impl>();
+  run.OnDone([end, work = std::move(work)](const absl::Status& status) {
+    end->Finish(status.ok() ? Guarded(work) : status);
   });
-  return new PjrtEvent(promise);
+  return new PjrtEvent(Event(end));
 }
 
 void AddEventFunctions(Functions& functions) {

@@ -64,10 +64,8 @@ absl::Status EndTrace(void (*take)(const char*)) {
   take(trace->Profile().c_str());
   if (!path) return absl::OkStatus();
   trace->WarnIfCut("a higher limit");
-  ASSIGN_OR_RETURN(StagedFile file, StagedFile::Create(*path));
-  RETURN_IF_ERROR(
-      WithPlace("cannot write " + *path, WriteFile(file.staging_path(), trace->ToJson())));
-  return file.Commit();
+  return WriteWhole(*path,
+                    [&](const std::string& file) { return WriteFile(file, trace->ToJson()); });
 }
 
 absl::Status BeginFaults(const char* const* failures, const char* const* delays) {

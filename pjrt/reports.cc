@@ -76,7 +76,7 @@ abi::MemoryStats MemoryStatsOf(const CompiledProgram& program) {
   space.arguments = TotalBytes(executable.parameters());
   space.outputs = TotalBytes(executable.results());
   space.aliased = std::llround(aliased_part * static_cast<double>(space.outputs));
-  space.temporaries = (use.temporaries + replicas - 1) / replicas;
+  space.temporaries = CeilDiv(use.temporaries, replicas);
   stats.peak = stats.total = space.arguments + space.outputs - space.aliased + space.temporaries;
   return stats;
 }

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/wording.h"
 
 namespace thunkrt {
 namespace {
@@ -79,9 +80,8 @@ std::string DescribeDeadlock(absl::FunctionRef<std::string(Step)> origin,
 
 std::string DescribeUnreceived(ReplicaId source, ReplicaId target, int64_t count,
                                const std::string& origin) {
-  return absl::StrCat("replica ", target, " finished without receiving ", count,
-                      count == 1 ? " message" : " messages", " that replica ", source, " sent in ",
-                      origin);
+  return absl::StrCat("replica ", target, " finished without receiving ", Counted(count, "message"),
+                      " that replica ", source, " sent in ", origin);
 }
 
 }  // namespace thunkrt

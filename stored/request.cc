@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "base/wording.h"
 #include "codegen/host/loader.h"
 #include "stored/build_id.h"
 #include "stored/codec.h"
@@ -53,9 +54,8 @@ absl::StatusOr<Request> Request::Open(std::string bytes, CompileOptions options,
     return request;
   }
   const std::string name = request.options_.source_name;
-  const absl::Status status = request.ReadFile(std::move(bytes), processes);
-  if (status.ok()) return request;
-  return absl::Status(status.code(), absl::StrCat(name, ": ", status.message()));
+  RETURN_IF_ERROR(WithPlace(name, request.ReadFile(std::move(bytes), processes)));
+  return request;
 }
 
 absl::Status Request::ReadFile(std::string bytes, int processes) {

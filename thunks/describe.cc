@@ -7,6 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/wording.h"
 #include "thunks/collective_jobs.h"
 
 namespace thunkrt {
@@ -264,10 +265,6 @@ class Lister {
 };
 
 }  // namespace
-
-std::string Counted(size_t count, const char* noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
-}
 
 std::string DescribeSlice(const Program& program, const BufferSlice& buffer) {
   constexpr std::array<const char*, kFirstParameterAllocation> kFixed = {

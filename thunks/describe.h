@@ -6,9 +6,6 @@
 
 namespace thunkrt {
 
-// "1 slice", "2 slices".
-std::string Counted(size_t count, const char* noun);
-
 // "temp[64:128]".
 std::string DescribeSlice(const Program& program, const BufferSlice& buffer);
 

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/wording.h"
 #include "runtime/deadlock.h"
 #include "runtime/memory_pool.h"
 #include "thunks/collective_jobs.h"

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "base/wording.h"
 
 namespace thunkrt {
 
@@ -12,9 +13,7 @@ absl::StatusOr<CollectivePlan> PlanOnDevices(const CollectiveSpec& spec, const s
                                              const Placement& placement) {
   absl::StatusOr<CollectivePlan> plan = PlanCollective(spec, party, placement.topology, operand,
                                                        result, placement.TakesDirectCollectives());
-  if (!plan.ok()) {
-    return absl::Status(plan.status().code(), absl::StrCat(origin, ": ", plan.status().message()));
-  }
+  RETURN_IF_ERROR(WithPlace(origin, plan.status()));
   for (CollectivePlan::Round& round : plan->rounds) {
     std::erase_if(round.stage, [&](const CollectivePlan::Launch& launch) {
       return !placement.is_local(launch.slice);

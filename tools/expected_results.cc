@@ -3,23 +3,19 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "api/argument_rules.h"
 #include "api/convert.h"
 #include "base/status.h"
+#include "base/wording.h"
 
 namespace thunkrt {
 namespace {
 
 absl::Status CheckCount(const InputFiles& files, size_t results) {
-  constexpr size_t kShownKeys = 12;
   // An archive's order is no evidence of which array is which.
   if (files.names().size() > 1) {
-    return InvalidArgument(
-        "results have no names, but the keys are ",
-        absl::StrJoin(absl::MakeSpan(files.names()).subspan(0, kShownKeys), ", "),
-        files.names().size() > kShownKeys ? ", ..." : "",
-        ". Use arr_0, arr_1, ... as numpy.savez(file, *arrays) does");
+    return InvalidArgument("results have no names, but the keys are ", SpellKeys(files.names()),
+                           ". Use arr_0, arr_1, ... as numpy.savez(file, *arrays) does");
   }
   if (files.shapes().size() == results) return absl::OkStatus();
   return InvalidArgument("the program has ", results, " result(s), but ", files.shapes().size(),

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "api/argument_rules.h"
 #include "base/status.h"
+#include "base/wording.h"
 #include "tools/inputs.h"
 #include "tools/npz.h"
 
@@ -52,6 +53,12 @@ absl::StatusOr<HostArray> ReadArgument(ByteReader read, const Signature& signatu
 
 }  // namespace
 
+std::string SpellKeys(absl::Span<const std::string> keys) {
+  constexpr size_t kShown = 12;
+  return absl::StrCat(absl::StrJoin(keys.subspan(0, kShown), ", "),
+                      keys.size() > kShown ? ", ..." : "");
+}
+
 absl::StatusOr<Dims> MatchParameters(const Signature& signature, size_t given,
                                      absl::Span<const std::string> names, bool others) {
   const size_t count = signature.parameters.size();
@@ -70,11 +77,9 @@ absl::StatusOr<Dims> MatchParameters(const Signature& signature, size_t given,
   Dims positions = signature.FindParameters(names);
   const auto missing = std::ranges::find(positions, -1);
   if (missing == positions.end()) return positions;
-  constexpr size_t kShownKeys = 12;
   return InvalidArgument(signature.SpellParameter(missing - positions.begin()),
-                         " is missing from the keys, which are ",
-                         absl::StrJoin(names.subspan(0, kShownKeys), ", "),
-                         names.size() > kShownKeys ? ", ..." : "", ". Use its name, or arr_0, ",
+                         " is missing from the keys, which are ", SpellKeys(names),
+                         ". Use its name, or arr_0, ",
                          "arr_1, ... as numpy.savez(file, *arrays) does. ", kListing);
 }
 

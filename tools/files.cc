@@ -13,6 +13,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/status.h"
+#include "base/wording.h"
 
 namespace thunkrt {
 namespace {
@@ -60,11 +61,6 @@ bool IsStandardOutput(const struct stat& file) {
 }  // namespace
 
 std::string InputName(const std::string& path) { return path == "-" ? "<stdin>" : path; }
-
-absl::Status WithPlace(absl::string_view place, const absl::Status& status) {
-  if (status.ok()) return status;
-  return {status.code(), absl::StrCat(place, ": ", status.message())};
-}
 
 absl::StatusOr<File> OpenInput(const std::string& path) {
   return Owned(path == "-" ? fdopen(dup(STDIN_FILENO), "rb") : std::fopen(path.c_str(), "rb"));
@@ -157,6 +153,17 @@ absl::Status StagedFile::Commit() {
   }
   staging_path_.clear();
   return absl::OkStatus();
+}
+
+absl::StatusOr<StagedFile> StageFile(const std::string& path, const FileWriter& write) {
+  ASSIGN_OR_RETURN(StagedFile file, StagedFile::Create(path));
+  RETURN_IF_ERROR(WithPlace("cannot write " + path, write(file.staging_path())));
+  return file;
+}
+
+absl::Status WriteWhole(const std::string& path, const FileWriter& write) {
+  ASSIGN_OR_RETURN(StagedFile file, StageFile(path, write));
+  return file.Commit();
 }
 
 }  // namespace thunkrt

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -19,9 +20,6 @@ using File = std::unique_ptr<std::FILE, FileCloser>;
 
 // What messages call the input at `path`.
 std::string InputName(const std::string& path);
-
-// `status`, with "place: " before its message.
-absl::Status WithPlace(absl::string_view place, const absl::Status& status);
 
 // The errors of these three give the cause and leave the place to the caller.
 absl::StatusOr<File> OpenInput(const std::string& path);
@@ -58,5 +56,13 @@ class StagedFile {
   Delivery delivery_ = Delivery::kRename;
   std::string staging_path_;  // Empty once there is nothing to remove.
 };
+
+// Fills the file at `path`.
+using FileWriter = std::function<absl::Status(const std::string& path)>;
+
+// A StagedFile for `path` that `write` has filled.
+absl::StatusOr<StagedFile> StageFile(const std::string& path, const FileWriter& write);
+// The same, committed.
+absl::Status WriteWhole(const std::string& path, const FileWriter& write);
 
 }  // namespace thunkrt

@@ -22,6 +22,9 @@ namespace thunkrt {
 // axis of replicas.
 using ArgumentSink = absl::FunctionRef<absl::Status(size_t parameter, const HostArray&)>;
 
+// "a, b, c, ...".
+std::string SpellKeys(absl::Span<const std::string> keys);
+
 // For each parameter, the position of its array among `given` ones. They are in order unless they
 // have `names`. `others` says that named ones were given too, and set aside.
 absl::StatusOr<Dims> MatchParameters(const Signature& signature, size_t given,

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/status.h"
+#include "base/wording.h"
 #include "tools/dump_folder.h"
 #include "tools/files.h"
 #include "tools/outputs.h"

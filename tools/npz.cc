@@ -12,6 +12,7 @@
 
 #include "absl/strings/strip.h"
 #include "base/status.h"
+#include "base/wording.h"
 #include "tools/interrupts.h"
 
 namespace thunkrt {

@@ -1,16 +1,19 @@
 #include "tools/outputs.h"
 
+#include <atomic>
 #include <cstdio>
 #include <filesystem>
 #include <utility>
 #include <vector>
 
 #include "base/status.h"
-#include "tools/files.h"
+#include "base/wording.h"
 #include "tools/interrupts.h"
 
 namespace thunkrt {
 namespace {
+
+std::atomic<bool> has_begun_saving = false;
 
 struct NamedOutput {
   const char* flag;
@@ -69,14 +72,16 @@ absl::Status CheckNothingIsReplaced(const Flags& flags, const std::string& progr
   return absl::OkStatus();
 }
 
+bool HasBegunSaving() { return has_begun_saving; }
+
 absl::Status SaveFiles(absl::Span<const OutputFile> outputs) {
+  has_begun_saving = true;
   std::optional<HeldInterrupts> interrupts(std::in_place);
   std::vector<StagedFile> files;
   for (const auto& [path, write] : outputs) {
     if (!path) continue;
-    ASSIGN_OR_RETURN(StagedFile file, StagedFile::Create(*path));
+    ASSIGN_OR_RETURN(StagedFile file, StageFile(*path, write));
     files.push_back(std::move(file));
-    RETURN_IF_ERROR(WithPlace("cannot write " + *path, write(files.back().staging_path())));
   }
   if (HeldInterrupts::Any()) return absl::CancelledError("interrupted");
   interrupts.reset();  // A copy to a pipe may wait for ever.

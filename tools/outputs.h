@@ -1,12 +1,12 @@
 // What the command prints, and the files that it leaves.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "tools/files.h"
 #include "tools/flags.h"
 
 namespace thunkrt {
@@ -25,11 +25,13 @@ absl::Status CheckNothingIsReplaced(const Flags& flags, const std::string& progr
 
 struct OutputFile {
   std::optional<std::string> path;  // Without one, it is not wanted.
-  std::function<absl::Status(const std::string& path)> write;
+  FileWriter write;
 };
 
 // No file appears until all are complete, and an interrupt leaves no part of them.
 absl::Status SaveFiles(absl::Span<const OutputFile> outputs);
+// Any thread may ask. From then on, an abrupt exit could leave a part of a file.
+bool HasBegunSaving();
 
 // Saves the trace and prints the profile, once all ranks' are merged, and even after a failure.
 absl::Status SaveTrace(const Flags& flags);

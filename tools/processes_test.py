@@ -154,6 +154,11 @@ class ProcessesTest(CommandTest):
         self.assert_same(load(self.folder / "0.npz"), [ROWS[0, :4] + ROWS[1, :4]])
         self.assertFalse((self.folder / "1.npz").exists())
 
+    def test_all_ranks_fail_if_the_first_cannot_write(self):
+        for code, text in self.launch(*[["--replicas", "2", "--output", "/dev/full"]] * 2):
+            self.assertEqual(code, 1)
+            self.assertIn("cannot write /dev/full", text)
+
     def test_a_rank_that_is_busy_still_learns_of_a_failure(self):
         os.mkfifo(self.folder / "never")
         for code, text in self.launch(["--input", "never"], ["--input", "missing.npz"]):

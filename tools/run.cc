@@ -70,6 +70,7 @@ absl::Status RunUnderLauncher(const Flags& flags, const std::string& directory,
     return RunJob(flags, std::move(job), options, open_client);
   };
   const auto give_up = [](const absl::Status& failure) {
+    if (HasBegunSaving()) return;  // It learns of the failure when it leaves.
     PrintError(failure);
     std::_Exit(kExitFailure);
   };

@@ -125,6 +125,16 @@ absl::StatusOr<std::vector<HostArray>> RunReference(const Flags& flags, const In
   return Download(reference, results, true);
 }
 
+absl::Status Publish(const Flags& flags, const RunRecord& record,
+                     const std::vector<HostArray>& results, bool standard_output_taken) {
+  const auto write_output = [&](const std::string& path) { return WriteNpz(path, results); };
+  const auto write_report = [&](const std::string& path) {
+    return WriteFile(path, JsonReport(record));
+  };
+  RETURN_IF_ERROR(SaveFiles({{flags.output, write_output}, {flags.report, write_report}}));
+  return Print(Summary(record, results), standard_output_taken);
+}
+
 }  // namespace
 
 absl::Status RunJob(const Flags& flags, Job job, const Client::Options& options,
@@ -156,15 +166,12 @@ absl::Status RunJob(const Flags& flags, Job job, const Client::Options& options,
                              : kSummarizedResults;
   ASSIGN_OR_RETURN(const std::vector<HostArray> results,
                    Download(executable, absl::MakeSpan(on_device).subspan(0, needed), writes));
+  // Nothing is written unless all ranks have succeeded, and none leaves before it is written.
+  if (cluster != nullptr) RETURN_IF_ERROR(cluster->AllGather("", "the end of the run").status());
+  if (writes) RETURN_IF_ERROR(Publish(flags, record, results, job.standard_output_taken));
   if (cluster != nullptr) RETURN_IF_ERROR(cluster->Leave());
   if (!writes) return absl::OkStatus();
-  const auto write_output = [&](const std::string& path) { return WriteNpz(path, results); };
-  const auto write_report = [&](const std::string& path) {
-    return WriteFile(path, JsonReport(record));
-  };
-  RETURN_IF_ERROR(SaveFiles({{flags.output, write_output}, {flags.report, write_report}}));
 
-  RETURN_IF_ERROR(Print(Summary(record, results), job.standard_output_taken));
   const auto run_reference = [&](const Executable& reference) {
     return RunReference(flags, job.inputs, reference);
   };

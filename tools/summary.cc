@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/element_text.h"
+#include "base/wording.h"
 
 namespace thunkrt {
 namespace {
@@ -19,10 +20,6 @@ using enum ElementType;
 
 // Beyond this many, values give way to statistics.
 constexpr int64_t kListedValues = 8;
-
-std::string Counted(int64_t count, const char* noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
-}
 
 // Of pred or an integer, extended to 64 bits. A u64 wraps.
 int64_t IntegerAt(const HostArray& array, int64_t index) {

@@ -1,11 +1,11 @@
 #include "tools/verification.h"
 
 #include <cmath>
-#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "base/wording.h"
 #include "tools/expected_results.h"
 
 namespace thunkrt {
@@ -19,13 +19,9 @@ bool HasCopies(const Executable& executable) {
 }
 
 bool IsAllNan(const HostArray& array) {
-  const ElementType part = RealType(array.shape().type);
-  if (!IsFloat(part) || array.bytes().empty()) return false;
-  const int width = ByteWidth(part);
-  for (size_t at = 0; at < array.bytes().size(); at += width) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, &array.bytes()[at], width);
-    if (!std::isnan(DecodeFloat(part, bits))) return false;
+  if (!IsFloat(RealType(array.shape().type)) || array.bytes().empty()) return false;
+  for (int64_t i = 0; i < FloatCount(array); ++i) {
+    if (!std::isnan(FloatAt(array, i))) return false;
   }
   return true;
 }

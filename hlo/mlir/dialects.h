@@ -8,8 +8,9 @@
 //   future         the type that it holds, or a tuple of several
 //   mesh           {axes = [{name, size}], device_ids}
 //   axis           {name, sub_axis_info = [size before it, size]}
-//   sharding       {mesh, dimensions = [{axes, is_open, priority}], replicated, unreduced,
-//   reduction} several shardings, manual axes   a list
+//   sharding       {mesh, dimensions = [{axes, is_open, priority}],
+//                   replicated, unreduced, reduction}
+//   several shardings, or manual axes: a list
 #pragma once
 
 #include <cstddef>

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "base/row_major.h"
+
 namespace thunkrt::expr {
 namespace {
 
@@ -43,18 +45,6 @@ int64_t UnrolledSize(const Computation& computation) {
     if (size > kMaxUnrolledSize) return kTooLarge;
   }
   return size;
-}
-
-Dims IndexAt(int64_t position, const Dims& dims) {
-  Dims index = RowMajorStrides(dims);
-  for (size_t d = 0; d < dims.size(); ++d) index[d] = position / index[d] % dims[d];
-  return index;
-}
-
-int64_t PositionOf(const Dims& index, const Dims& dims) {
-  int64_t position = 0;
-  for (size_t d = 0; d < dims.size(); ++d) position = position * dims[d] + index[d];
-  return position;
 }
 
 // Evaluates computations one element at a time. Each element becomes an instruction of the shape

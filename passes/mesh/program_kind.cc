@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "passes/flatten.h"
 #include "passes/mesh/stated_shardings.h"
 
 namespace thunkrt {
@@ -62,16 +63,6 @@ void CopyNotes(const std::map<int64_t, ArrayNotes>& from, std::vector<Signature:
   }
 }
 
-// Unlike Shape::Leaves, this keeps the layouts.
-std::vector<Shape> WrittenLeaves(const Shape& shape) {
-  if (shape.is_array()) return {shape};
-  std::vector<Shape> leaves;
-  for (const Shape& element : shape.elements) {
-    for (Shape& leaf : WrittenLeaves(element)) leaves.push_back(std::move(leaf));
-  }
-  return leaves;
-}
-
 // With the shapes of the text, and no shardings.
 Signature PlainSignature(const Module& module) {
   const Computation& entry = *module.entry;
@@ -80,7 +71,7 @@ Signature PlainSignature(const Module& module) {
   for (const Instruction* parameter : entry.parameters()) {
     FindTokens(parameter->shape, parameter_leaves, signature.token_parameters);
     const std::string jax_name = parameter->annotations ? parameter->annotations->op_name : "";
-    const std::vector<Shape> leaves = WrittenLeaves(parameter->shape);
+    const std::vector<Shape> leaves = LeavesWithLayouts(parameter->shape);
     for (size_t i = 0; i < leaves.size(); ++i) {
       signature.parameters.push_back(
           parameter->shape.is_tuple()
@@ -88,7 +79,8 @@ Signature PlainSignature(const Module& module) {
               : Signature::Array{leaves[i], {}, parameter->name, jax_name});
     }
   }
-  for (const Shape& leaf : WrittenLeaves(entry.root()->shape)) signature.results.push_back({leaf});
+  for (const Shape& leaf : LeavesWithLayouts(entry.root()->shape))
+    signature.results.push_back({leaf});
   int64_t result_leaves = 0;
   FindTokens(entry.root()->shape, result_leaves, signature.token_results);
   CopyNotes(module.parameter_notes, signature.parameters);
