@@ -5,6 +5,7 @@
 #include "runtime/host/products/blocked_contraction.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -22,12 +23,22 @@ using Loop = Contraction::Loop;
 using Piece = Repacking::Piece;
 using Table = std::vector<int64_t>;
 
+constexpr int64_t kCacheLineBytes = 64;
 constexpr int64_t kLinesAhead = 16;
 
 Table Multiples(int64_t count, int64_t step) {
   Table table(count);
   for (int64_t i = 0; i < count; ++i) table[i] = i * step;
   return table;
+}
+
+// One offset in each line of the cache that `side` touches, if it starts at one.
+Table CacheLinesOf(absl::Span<const int64_t> side) {
+  Table lines;
+  for (size_t i = 0; i < side.size(); ++i) {
+    if (i == 0 || std::abs(side[i] - lines.back()) >= kCacheLineBytes) lines.push_back(side[i]);
+  }
+  return lines;
 }
 
 // One array's block as a matrix, and the way to its dense copy if it has one.
@@ -41,6 +52,28 @@ struct Matrix {
   std::vector<Piece> pieces;
   int64_t dense_line_bytes = 0;
   int64_t dense_bytes = 0;
+
+  Table fetch_offsets;  // Empty if the array is not fetched ahead.
+  int64_t fetch_count = 0;
+
+  // For the first `lanes`, in the order of memory.
+  void PlanFetches(size_t lanes) {
+    absl::Span<const int64_t> outer = line_offsets;
+    absl::Span<const int64_t> inner = absl::MakeSpan(lane_offsets).subspan(0, lanes);
+    if (order == Repacking::Order::kAcrossLines) std::swap(outer, inner);
+    const Table lines = CacheLinesOf(inner);
+    fetch_offsets.reserve(outer.size() * lines.size() + line_offsets.size());
+    for (const int64_t start : outer) {
+      for (const int64_t line : lines) fetch_offsets.push_back(start + line);
+    }
+    fetch_count = std::ssize(fetch_offsets);
+    fetch_offsets.resize(fetch_count + line_offsets.size());
+  }
+
+  Fetches FetchesAt(const std::byte* block) const {
+    if (block == nullptr) return {};
+    return {block, fetch_offsets.data(), fetch_offsets.data() + fetch_count};
+  }
 
   // Covers the lanes [first, end), which start at `dense_offset`.
   void AddPieces(int64_t first, int64_t end, int64_t dense_offset, const ProductKernels& kernels) {
@@ -97,6 +130,7 @@ class BlockedContraction final : public LibraryCall {
     PlanLoops();
     PlanLhs();
     PlanPanels();
+    PlanFetches();
   }
 
   int64_t tiles() const override { return contraction_.Tiles(); }
@@ -119,6 +153,8 @@ class BlockedContraction final : public LibraryCall {
     std::byte* lhs_copy = nullptr;
     std::byte* rhs_copy = nullptr;
     std::byte* sums = nullptr;
+    const std::byte* next_lhs = nullptr;  // The blocks after this one, if they are others.
+    const std::byte* next_rhs = nullptr;
     std::pair<const std::byte*, int64_t> copied_rhs;  // The block in `rhs_copy`, and its columns.
     absl::InlinedVector<int64_t, 12> starts;          // Only for a BlockSource.
   };
@@ -208,12 +244,26 @@ class BlockedContraction final : public LibraryCall {
     }
     rhs_depths_ = copies_.rhs ? Multiples(BlockWords(), line_bytes) : rhs_.line_offsets;
     out_rows_ = copies_.out ? Multiples(sum_rows, line_bytes) : out_.line_offsets;
-    if (!copies_.rhs && BlockWords() > 1) rhs_ahead_ = kLinesAhead * rhs_depths_[1];
   }
 
-  // Moves `place` to the block that `number` stands for.
+  // The hardware's own fetching starts too late on the short runs of a block.
+  void PlanFetches() {
+    if (contraction_.lanewise || origin_.extents[kDepth] < kLinesAhead) return;
+    const auto is_fetched = [&](Contraction::Array array) {
+      return IsLarge(contraction_, array) &&
+             (array != contraction_.first_operand || !contraction_.first_operand_source);
+    };
+    if (is_fetched(kLhs)) lhs_.PlanFetches(kGroupRows);
+    if (origin_.extents[kRow] > kFewRows) {
+      if (is_fetched(kRhs)) rhs_.PlanFetches(origin_.extents[kColumn]);
+    } else if (!copies_.rhs) {
+      rhs_ahead_ = kLinesAhead * rhs_depths_[1];
+    }
+  }
+
+  // Moves `place` to the block that `number` stands for. After the last comes the first.
   static void Advance(const std::vector<OuterLoop>& loops, int64_t number, Place& place,
-                      Work& work) {
+                      absl::Span<int64_t> starts = {}) {
     for (const OuterLoop& outer : loops) {
       const int64_t index = number < outer.blocks ? number : number % outer.blocks;
       number = number < outer.blocks ? 0 : number / outer.blocks;
@@ -221,7 +271,7 @@ class BlockedContraction final : public LibraryCall {
       if (outer.loop.block > 1 && index + 1 == outer.blocks) {
         place.extents[outer.loop.role] = outer.last_extent;
       }
-      if (!work.starts.empty()) work.starts[outer.index] = index * outer.loop.block;
+      if (!starts.empty()) starts[outer.index] = index * outer.loop.block;
     }
   }
 
@@ -229,13 +279,13 @@ class BlockedContraction final : public LibraryCall {
     const int first = contraction_.first_operand;
     const Contraction::BlockSource* const source = contraction_.first_operand_source.get();
     Place tile = origin_;
-    Advance(tile_loops_, number, tile, work);
+    Advance(tile_loops_, number, tile, absl::MakeSpan(work.starts));
     const auto* const first_buffer = static_cast<const std::byte*>(buffers[0]);
     const std::byte* made = nullptr;  // By the source, for the offset `made_at`.
     int64_t made_at = 0;
     for (int64_t step = 0; step < steps_; ++step) {
       Place block = tile;
-      Advance(step_loops_, step, block, work);
+      Advance(step_loops_, step, block, absl::MakeSpan(work.starts));
       if (source != nullptr && (step == 0 || !source->covers_depth())) {
         made = source->Block(first_buffer, work.starts);
         made_at = block.offsets[first];
@@ -245,6 +295,17 @@ class BlockedContraction final : public LibraryCall {
       if (first == kRhs) {
         std::swap(lhs, rhs);
         if (source != nullptr) work.copied_rhs = {};
+      }
+      if (lhs_.fetch_count + rhs_.fetch_count > 0) {
+        Place next = step + 1 < steps_ ? tile : origin_;
+        Advance(step + 1 < steps_ ? step_loops_ : tile_loops_,
+                step + 1 < steps_ ? step + 1 : number + 1, next);
+        const auto moved = [&](const std::byte* now, Contraction::Array array) {
+          const int64_t distance = next.offsets[array] - block.offsets[array];
+          return distance == 0 ? nullptr : now + distance;
+        };
+        work.next_lhs = moved(lhs, kLhs);
+        work.next_rhs = moved(rhs, kRhs);
       }
       RunBlock(lhs, rhs, static_cast<std::byte*>(buffers[2]) + block.offsets[kOut], block, step,
                work);
@@ -265,7 +326,8 @@ class BlockedContraction final : public LibraryCall {
                          .rhs_depths = rhs_depths_.data(),
                          .depth = kernels_.group == 1 ? depth : CeilDiv(depth, kernels_.group),
                          .rhs_ahead = rhs_ahead_,
-                         .accumulate = step > 0};
+                         .accumulate = step > 0,
+                         .fetches = {Fetches{}, rhs_.FetchesAt(work.next_rhs)}};
     for (int64_t row = 0; row < rows; row += kGroupRows) {
       const int64_t end_row = std::min(row + kGroupRows, rows);
       if (copies_.lhs) {
@@ -273,6 +335,8 @@ class BlockedContraction final : public LibraryCall {
             lhs_.Part(first_piece_of_group_[row / kGroupRows], end_row, 0, depth), lhs,
             work.lhs_copy);
       }
+      product.fetches[0] =
+          lhs_.FetchesAt(end_row < rows ? lhs + lhs_.lane_offsets[end_row] : work.next_lhs);
       product.rows = end_row - row;
       product.lhs_rows = &lhs_rows_[row];
       product.out_rows = &out_rows_[copies_.out && steps_ == 1 ? 0 : row];
@@ -285,7 +349,6 @@ class BlockedContraction final : public LibraryCall {
         product.out = (copies_.out ? work.sums : out) + panel.out_offset;
         multiply_(product);
       }
-      product.rhs_ahead = 0;
       if (copies_.out && step + 1 == steps_) {
         kernels_.unpack_out.copy(out_.Part(0, columns, row, end_row),
                                  work.sums + product.out_rows[0], out);

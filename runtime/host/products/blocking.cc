@@ -15,17 +15,17 @@ using enum Repacking::Order;
 using Loop = Contraction::Loop;
 
 // A block of the rhs stays in the second-level cache, which is larger where vectors are longer.
-constexpr int64_t kBlockVectors = 4096;
+constexpr int64_t kBlockVectors = 6144;
 constexpr int64_t kBlockDepth = 512;  // In words.
 constexpr int64_t kBlockRows = 1056;
 // Where sums or padded inputs want room in the cache too.
 constexpr int64_t kShortBlockRows = 288;
 
-// With so few rows the time goes into reading the rhs, which is quickest a few long lines at a
-// time.
-constexpr int64_t kFewRows = 16;
+// For few rows: the rhs is read quickest a few long lines at a time.
 constexpr int64_t kStreamedDepth = 16;
 constexpr int64_t kStreamedColumns = 4096;
+// Up to these rows it still matters, and blocks are half as deep and twice as wide.
+constexpr int64_t kSomeRows = 128;
 constexpr int64_t kCachedBytes = 256 << 10;
 
 // Lines whose distance is a multiple of this crowd a few sets of the cache.
@@ -65,10 +65,11 @@ bool IsCrowded(const Contraction& c, Contraction::Array array) {
   return stride != 0 && stride * ByteWidth(c.TypeOf(array)) % kCrowdingBytes == 0;
 }
 
-// From the first element of a block to the last.
-int64_t SpanBytes(const Contraction& c, Contraction::Array array) {
+// From the first element of a block, or with Loop::size of all, to the last.
+int64_t SpanBytes(const Contraction& c, Contraction::Array array,
+                  int64_t Loop::* trips = &Loop::block) {
   int64_t span = 1;
-  for (const Loop& loop : c.loops) span += (loop.block - 1) * std::abs(loop.strides[array]);
+  for (const Loop& loop : c.loops) span += (loop.*trips - 1) * std::abs(loop.strides[array]);
   return span * ByteWidth(c.TypeOf(array));
 }
 
@@ -106,14 +107,15 @@ bool CopiesRhs(const Contraction& c, const ProductKernels& kernels) {
 void FitToCaches(Contraction& c, const ProductKernels& kernels, bool has_source) {
   for (const Contraction::Role role : {kRow, kColumn, kDepth}) c.Split(role, c.Extent(role));
   const int64_t panel = kernels.panel_columns();
-  const bool streams = c.Extent(kRow) <= kFewRows && c.Run(kColumn, kRhs) > 2 * panel &&
-                       !has_source && SpanBytes(c, kRhs) > kCachedBytes;
-  if (streams) {
+  const int64_t long_lines_bytes =
+      c.Run(kColumn, kRhs) > 2 * panel && !has_source ? SpanBytes(c, kRhs) : 0;
+  if (c.Extent(kRow) <= kFewRows && long_lines_bytes > kCachedBytes) {
     c.Split(kDepth, kStreamedDepth * kernels.group, kernels.group);
     c.Split(kColumn, kStreamedColumns, panel);
     return;
   }
-  const int64_t depth = kBlockDepth * kernels.group;
+  const bool is_shallow = c.Extent(kRow) <= kSomeRows && long_lines_bytes > 4 * kCachedBytes;
+  const int64_t depth = kBlockDepth * kernels.group / (is_shallow ? 2 : 1);
   if (c.Extent(kDepth) > depth * 3 / 2) c.Split(kDepth, depth, kernels.lanes * kernels.group);
   const int64_t words = CeilDiv(c.BlockExtent(kDepth), kernels.group);
   const int64_t panels = kBlockVectors / kernels.panel_vectors / std::max<int64_t>(words, 96);
@@ -198,6 +200,10 @@ Repacking::Order ChooseOrder(const Contraction& contraction, const ProductKernel
   return std::ranges::min({kAlongLanes, kAcrossLines, kScattered}, {}, [&](Repacking::Order order) {
     return CyclesToCopyAnElement(contraction, kernels, array, lanes, lines, order);
   });
+}
+
+bool IsLarge(const Contraction& contraction, Contraction::Array array) {
+  return SpanBytes(contraction, array, &Loop::size) > kCachedBytes;
 }
 
 int64_t ColumnRun(const Contraction& contraction, const Copies& copies) {

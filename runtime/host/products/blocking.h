@@ -12,6 +12,9 @@ namespace thunkrt {
 // The rows that pass by all panels of a block together. Every kernel's strip divides it.
 inline constexpr int64_t kGroupRows = 48;
 
+// With so few rows, the time goes into reading the rhs.
+inline constexpr int64_t kFewRows = 16;
+
 // May transpose it, or make it lanewise; the loops keep their places. Its types have kernels.
 // `has_source` says that it is going to get a BlockSource.
 void ChooseBlocks(Contraction& contraction, int workers, bool has_source = false);
@@ -28,6 +31,9 @@ Copies ChooseCopies(const Contraction& contraction, const ProductKernels& kernel
 Repacking::Order ChooseOrder(const Contraction& contraction, const ProductKernels& kernels,
                              Contraction::Array array, Contraction::Role lanes,
                              Contraction::Role lines);
+
+// Whether the array is too large to be expected in the second-level cache.
+bool IsLarge(const Contraction& contraction, Contraction::Array array);
 
 // How many columns at a time are contiguous in all arrays that are not copied.
 int64_t ColumnRun(const Contraction& contraction, const Copies& copies);

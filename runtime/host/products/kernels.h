@@ -6,6 +6,7 @@
 // too.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -13,6 +14,13 @@
 #include "base/element_type.h"
 
 namespace thunkrt {
+
+// Lines of the cache that a later kernel reads, and that this one asks memory for as it computes.
+struct Fetches {
+  const std::byte* base = nullptr;
+  const int64_t* next = nullptr;
+  const int64_t* end = nullptr;  // The table goes on for a PanelProduct's depth.
+};
 
 // out[row][column] = sum of lhs[row][depth] * rhs[depth][column], in the order of the depth.
 // The columns are contiguous, and few enough for the sums of some rows to stay in registers.
@@ -29,6 +37,7 @@ struct PanelProduct {
   int64_t depth = 0;      // In words.
   int64_t rhs_ahead = 0;  // From what is read of the rhs to what should be fetched, or 0.
   bool accumulate = false;
+  std::array<Fetches, 2> fetches;  // Without `rhs_ahead`. The kernel takes some off.
 };
 
 // A copy between a matrix of elements and dense *lines* of words. One side of the matrix goes along
@@ -61,7 +70,7 @@ struct ProductTypes {
 };
 
 struct ProductKernels {
-  using Multiply = void (*)(const PanelProduct&);
+  using Multiply = void (*)(PanelProduct&);
   struct Repacker {
     void (*copy)(const Repacking&, const std::byte* from, std::byte* to) = nullptr;
     bool converts = false;  // Otherwise the array may also be used where it is.

@@ -27,7 +27,7 @@ struct PlainArithmetic {
 template <typename Isa, typename Arithmetic, int kVectors, bool kLanewise>
 class PanelMultiplier {
  public:
-  static void Run(const PanelProduct& p) {
+  static void Run(PanelProduct& p) {
     V start[kVectors] = {};
     if constexpr (Arithmetic::kIsBiased) {
       for (int64_t d = 0; d < p.depth; ++d) {
@@ -41,14 +41,22 @@ class PanelMultiplier {
     }
     int64_t row = 0;
     if (p.rhs_ahead != 0 && p.rows >= kFullRows) {
-      Strip<kFullRows, true>(p, 0, start);
+      Strip<kFullRows, Fetch::kRhs>(p, 0, start);
       row = kFullRows;
     }
-    for (; row + kFullRows <= p.rows; row += kFullRows) Strip<kFullRows, false>(p, row, start);
+    for (Fetches& fetches : p.fetches) {
+      for (; fetches.next < fetches.end && row + kFullRows <= p.rows; row += kFullRows) {
+        Strip<kFullRows, Fetch::kListed>(p, row, start, &fetches);
+        fetches.next += p.depth;
+      }
+    }
+    for (; row + kFullRows <= p.rows; row += kFullRows)
+      Strip<kFullRows, Fetch::kNothing>(p, row, start);
     LastStrip<kFullRows - 1>(p, row, start);
   }
 
  private:
+  enum class Fetch : uint8_t { kNothing, kRhs, kListed };
   using Word = Arithmetic::Word;
   static constexpr int kLanes = Isa::kVectorBytes / sizeof(Word);
   static constexpr int kFullRows = kLanewise ? 4 : Isa::kStripRows[kVectors - 1];
@@ -67,13 +75,14 @@ class PanelMultiplier {
   template <int kRows>
   static void LastStrip(const PanelProduct& p, int64_t row, const V* start) {
     if constexpr (kRows > 0) {
-      if (p.rows - row == kRows) return Strip<kRows, true>(p, row, start);
+      if (p.rows - row == kRows) return Strip<kRows, Fetch::kRhs>(p, row, start);
       LastStrip<kRows - 1>(p, row, start);
     }
   }
 
-  template <int kRows, bool kFetchesAhead>
-  [[gnu::noinline]] static void Strip(const PanelProduct& p, int64_t row, const V* start) {
+  template <int kRows, Fetch kFetch>
+  [[gnu::noinline]] static void Strip(const PanelProduct& p, int64_t row, const V* start,
+                                      const Fetches* fetches = nullptr) {
     const int64_t tail = Tail(p);
     const std::byte* lhs[kRows];
     V sums[kRows][kVectors];
@@ -89,21 +98,28 @@ class PanelMultiplier {
 #pragma nounroll
     for (int64_t d = 0; d < p.depth; ++d) {
       const std::byte* line = p.rhs + p.rhs_depths[d];
-      const int64_t at = p.lhs_depths[d];
+      int64_t at = p.lhs_depths[d];
       V rhs[kVectors];
 #pragma unroll
-      for (int v = 0; v < kVectors; ++v) {
-        rhs[v] = LoadColumns(line, v, tail);
-        if (kFetchesAhead && !kLanewise) __builtin_prefetch(line + p.rhs_ahead + v * sizeof(V));
-      }
+      for (int v = 0; v < kVectors; ++v) rhs[v] = LoadColumns(line, v, tail);
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
+        const std::byte* const from = lhs[r] + at;
 #pragma unroll
         for (int v = 0; v < kVectors; ++v) {
-          const V factor =
-              kLanewise ? LoadColumns(lhs[r] + at, v, tail) : V(Load<Word>(lhs[r] + at));
+          const V factor = kLanewise ? LoadColumns(from, v, tail) : V(Load<Word>(from));
           sums[r][v] = Arithmetic::MultiplyAdd(factor, rhs[v], sums[r][v]);
+#ifdef __x86_64__
+          // Otherwise the compiler loads the factors of all rows first, and spills sums for them.
+          asm("" : "+v"(sums[r][v]), "+r"(at));
+#endif
         }
+      }
+      if (kFetch == Fetch::kListed) {
+        __builtin_prefetch(fetches->base + fetches->next[d], 0, 2);
+      } else if (kFetch == Fetch::kRhs && !kLanewise) {
+#pragma unroll
+        for (int v = 0; v < kVectors; ++v) __builtin_prefetch(line + p.rhs_ahead + v * sizeof(V));
       }
     }
     std::byte* const out = p.out;
@@ -131,7 +147,7 @@ class PanelMultiplier {
 
 template <typename Isa, typename Arithmetic, bool kLanewise = false,
           int kVectors = std::size(Isa::kStripRows)>
-void MultiplyPanel(const PanelProduct& p) {
+void MultiplyPanel(PanelProduct& p) {
   if constexpr (kVectors > 1) {
     if (p.columns * sizeof(typename Arithmetic::Word) <= size_t{kVectors - 1} * Isa::kVectorBytes) {
       return MultiplyPanel<Isa, Arithmetic, kLanewise, kVectors - 1>(p);
