@@ -25,4 +25,14 @@ const std::string& HostProcessor() {
   return kProcessor;
 }
 
+int HostVectorBytes() {
+#ifdef __x86_64__
+  const std::string& level = HostProcessor();
+  if (level != "x86-64" && level != "x86-64-v2" && __builtin_cpu_supports("x86-64-v3")) {
+    return level != "x86-64-v3" && __builtin_cpu_supports("x86-64-v4") ? 64 : 32;
+  }
+#endif
+  return 16;
+}
+
 }  // namespace thunkrt

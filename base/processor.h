@@ -8,4 +8,7 @@ namespace thunkrt {
 // the one that $THUNKRT_CPU names.
 const std::string& HostProcessor();
 
+// The widest vectors that code compiled ahead may use there: 16, 32 or 64 bytes.
+int HostVectorBytes();
+
 }  // namespace thunkrt

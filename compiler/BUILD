@@ -26,6 +26,7 @@ cc_library(
         "fusion_buffers.h",
         "lower.cc",
         "lower.h",
+        "lower_algorithm.cc",
         "lower_communication.cc",
         "lower_library_call.cc",
     ] + glob(["merging/*"]),

@@ -78,7 +78,8 @@ absl::Status Compilation::Optimize() {
     host_functions_.emplace(kNanReportTarget, nullptr);  // The runtime has its own.
   }
   Desugar(module_);
-  RETURN_IF_ERROR(LowerCustomCalls(module_, host_functions_, topology_.partition_count()));
+  RETURN_IF_ERROR(LowerCustomCalls(module_, host_functions_, topology_.partition_count(),
+                                   options_.optimize && platform_ == Platform::kHost));
   const LibraryTarget libraries = Libraries();
   RETURN_IF_ERROR(ExpandCompositeOperations(module_, [&](const Instruction& instruction) {
     return options_.optimize && LibraryTakesWhole(instruction, libraries);

@@ -32,6 +32,9 @@ absl::StatusOr<ThunkSpec> LowerCommunication(const Lowering& lowering, const Ste
 // For a kCustom fusion.
 Operation LowerLibraryCall(const Lowering& lowering, const Step& step);
 
+// For one that sorts or solves. Nothing for the others.
+std::optional<Operation> LowerAlgorithm(const Lowering& lowering, const Step& step);
+
 // Without its buffers.
 ConvolutionOp DescribeConvolution(const Instruction& convolution);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/builder.h"
+#include "passes/libraries/algorithms.h"
 #include "passes/libraries/batch_peeling.h"
 #include "passes/libraries/convolutions.h"
 #include "passes/libraries/cublas_products.h"
@@ -36,7 +37,7 @@ bool RewriteEach(Module& module, const LibraryTarget& target, Opcode opcode, Rul
 }  // namespace
 
 bool LibraryTakesWhole(const Instruction& instruction, const LibraryTarget& target) {
-  if (target.platform != Platform::kCuda) return false;
+  if (target.platform == Platform::kHost) return HostHasAlgorithm(instruction);
   if (instruction.opcode == Opcode::kFft) return CufftTakes(instruction) && target.can_transform();
   return instruction.opcode == Opcode::kDot && IsComplex(instruction.type()) &&
          instruction.attr<DotAttr>().algorithm.empty() && CublasTakes(instruction) &&
@@ -56,6 +57,7 @@ void CallLibraries(Module& module, const LibraryTarget& target) {
   }
   for (Computation* computation : ThunkComputations(module)) {
     CallProducts(module, *computation, target.platform);
+    if (target.platform == Platform::kHost) CallAlgorithms(module, *computation);
   }
 }
 

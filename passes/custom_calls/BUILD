@@ -5,9 +5,15 @@ cc_library(
             "*.cc",
             "*.h",
         ],
-        exclude = ["custom_calls.h"],
+        exclude = [
+            "config.h",
+            "custom_calls.h",
+        ],
     ),
-    hdrs = ["custom_calls.h"],
+    hdrs = [
+        "config.h",
+        "custom_calls.h",
+    ],
     visibility = ["//compiler:__pkg__"],
     deps = [
         "//hlo",

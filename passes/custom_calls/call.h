@@ -21,6 +21,7 @@ struct Call {
   const Instruction& instruction;
   expr::Tracer& tracer;
   Arrays operands;
+  bool keeps_solvers = false;  // As for LowerCustomCalls.
 
   const CustomCallAttr& attr() const { return instruction.attr<CustomCallAttr>(); }
   absl::StatusOr<Config> config() const { return Config::Parse(attr().backend_config); }

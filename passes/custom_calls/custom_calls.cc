@@ -91,10 +91,10 @@ bool IsWorkspace(const Shape& shape) {
 }
 
 absl::StatusOr<Instruction*> LowerCall(Module& module, Builder& builder,
-                                       const Instruction& instruction,
-                                       const Instructions& operands) {
+                                       const Instruction& instruction, const Instructions& operands,
+                                       bool keeps_solvers) {
   expr::Tracer tracer(module, builder);
-  const Call call{instruction, tracer, tracer.Wrap(operands)};
+  const Call call{instruction, tracer, tracer.Wrap(operands), keeps_solvers};
   ASSIGN_OR_RETURN(Arrays results, FindLowering(instruction)(call));
   if (results.size() + 1 == call.results().size() && IsWorkspace(call.results().back())) {
     results.push_back(call.Unspecified(results.size()));
@@ -108,26 +108,31 @@ absl::StatusOr<Instruction*> LowerCall(Module& module, Builder& builder,
 }  // namespace
 }  // namespace custom_calls
 
-absl::Status LowerCustomCalls(Module& module, const HostFunctions& functions, int64_t partitions) {
+absl::Status LowerCustomCalls(Module& module, const HostFunctions& functions, int64_t partitions,
+                              bool keeps_solvers) {
   if (!custom_calls::CheckAllKnown(module, {}).ok()) {
     RemoveDeadCode(module);
     RETURN_IF_ERROR(custom_calls::CheckAllKnown(module, functions));
   }
   absl::Status status;
+  bool has_thunks = false;
   const auto lower = [&](Builder& builder, const Instruction& instruction,
                          const Instructions& operands) -> Instruction* {
     if (!custom_calls::IsCustomCall(&instruction) || !status.ok()) return nullptr;
     if (custom_calls::IsHostCall(instruction, functions)) {
       return custom_calls::KeepHostCall(builder, instruction, operands, partitions);
     }
-    const auto lowered = custom_calls::LowerCall(module, builder, instruction, operands);
+    const auto lowered = custom_calls::LowerCall(module, builder, instruction, operands,
+                                                 keeps_solvers && has_thunks);
     if (lowered.ok()) return *lowered;
     status = module.source->Error(
         instruction,
         absl::StrCat(instruction.attr<CustomCallAttr>().target, ": ", lowered.status().message()));
     return nullptr;
   };
+  const std::vector<Computation*> with_thunks = ThunkComputations(module);
   for (Computation* computation : custom_calls::ComputationsWithCalls(module)) {
+    has_thunks = std::ranges::count(with_thunks, computation) > 0;
     Rewrite(*computation, lower);
   }
   return status;

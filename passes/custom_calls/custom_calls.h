@@ -11,8 +11,10 @@ namespace thunkrt {
 
 // For a module in flat form, which it keeps. The only custom calls left are those to the embedder's
 // `functions`, and callbacks without results, which print their operands; all count as having side
-// effects. Unknown targets are refused, all in one error.
-absl::Status LowerCustomCalls(Module& module, const HostFunctions& functions, int64_t partitions);
+// effects. Unknown targets are refused, all in one error. With `keeps_solvers`, there are also
+// those of passes/libraries/lapack.h, which have none.
+absl::Status LowerCustomCalls(Module& module, const HostFunctions& functions, int64_t partitions,
+                              bool keeps_solvers);
 
 // The one device that makes such a call, if its sharding names one.
 std::optional<int64_t> CallingDevice(const Instruction& callback);

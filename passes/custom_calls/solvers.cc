@@ -9,6 +9,7 @@
 #include "passes/custom_calls/jacobi.h"
 #include "passes/custom_calls/matrices.h"
 #include "passes/expansions/triangular.h"
+#include "passes/libraries/lapack.h"
 
 namespace thunkrt::custom_calls {
 namespace {
@@ -19,6 +20,13 @@ using enum ElementType;
 constexpr int64_t kMaxMatrixElements = std::numeric_limits<int32_t>::max();
 
 bool IsLapack(const Call& call) { return absl::StartsWith(call.attr().target, "lapack_"); }
+
+// Otherwise it is spelt out in HLO.
+bool StaysWhole(const Call& call) {
+  return call.keeps_solvers && std::ranges::all_of(call.operands, [](const Array& operand) {
+           return operand.shape().element_count() > 0;
+         });
+}
 
 absl::Status CheckMatrices(const Array& a) {
   const ElementType part = RealType(a.type());
@@ -65,6 +73,7 @@ absl::StatusOr<bool> ReadLower(const Call& call) {
 absl::StatusOr<Arrays> Potrf(const Call& call) {
   ASSIGN_OR_RETURN(const Array a, OnlySquareMatrix(call, 2));
   ASSIGN_OR_RETURN(const bool lower, ReadLower(call));
+  if (StaysWhole(call)) return lapack::Potrf(a, lower);
   const Array u = a.dim(-1) == 0 ? a : UpperFactor(lower ? Adjoint(a) : a);
   const Array written = lower ? RowIndex(a) >= ColumnIndex(a) : RowIndex(a) <= ColumnIndex(a);
   return Arrays{Select(written, lower ? Adjoint(u) : u, a), Info(~(Real(Diagonal(u)) > 0))};
@@ -115,15 +124,15 @@ absl::StatusOr<Arrays> TriangularSolve(const Call& call) {
 
 absl::StatusOr<Arrays> Getrf(const Call& call) {
   ASSIGN_OR_RETURN(const Array a, OnlyMatrix(call, 3));
+  if (StaysWhole(call)) return lapack::Getrf(a);
   const Lu lu = FactorLu(a);
   return Arrays{lu.factors, AsVector(lu.pivots + 1), Info(Equal(Diagonal(lu.factors), 0))};
 }
 
 absl::StatusOr<Arrays> LuDecomposition(const Call& call) {
-  ASSIGN_OR_RETURN(const Array a, OnlyMatrix(call, 3));
-  const Lu lu = FactorLu(a);
-  return Arrays{lu.factors, AsVector(lu.pivots),
-                AsVector(PivotsToPermutation(lu.pivots, a.dim(-2)))};
+  ASSIGN_OR_RETURN(const Arrays lu, Getrf(call));
+  const Array pivots = lu[1] - 1;
+  return Arrays{lu[0], pivots, AsVector(PivotsToPermutation(AsColumn(pivots), lu[0].dim(-2)))};
 }
 
 absl::StatusOr<Arrays> LuPivotsToPermutation(const Call& call) {
@@ -139,6 +148,7 @@ absl::StatusOr<Arrays> LuPivotsToPermutation(const Call& call) {
 
 absl::StatusOr<Arrays> Geqrf(const Call& call) {
   ASSIGN_OR_RETURN(const Array a, OnlyMatrix(call, 2));
+  if (StaysWhole(call)) return lapack::Geqrf(a);
   const Qr qr = FactorQr(a);
   return Arrays{qr.factors, AsVector(qr.taus)};
 }
@@ -160,6 +170,7 @@ absl::StatusOr<Arrays> Orgqr(const Call& call) {
   RETURN_IF_ERROR(call.Expect(2));
   ASSIGN_OR_RETURN(const Qr qr, ReadReflectors(call));
   const Array& a = qr.factors;
+  if (StaysWhole(call)) return Arrays{lapack::Orgqr(a, call.operands[1])};
   return Arrays{MultiplyByQ(qr, IdentityMatrix(a, a.dim(-2), a.dim(-1)))};
 }
 
@@ -176,25 +187,33 @@ absl::StatusOr<Arrays> Ormqr(const Call& call) {
     return InvalidArgument("the matrix ", call.operands[2].shape().ToString(),
                            " does not fit the reflectors ", a.shape().ToString());
   }
-  return Arrays{left ? MultiplyByQ(qr, c, adjoint) : Adjoint(MultiplyByQ(qr, c, !adjoint))};
+  const Array product = StaysWhole(call) ? lapack::Ormqr(a, call.operands[1], c, adjoint == left)
+                                         : MultiplyByQ(qr, c, adjoint == left);
+  return Arrays{left ? product : Adjoint(product)};
+}
+
+// The vectors, the values and the status.
+Arrays DecomposeHermitian(const Call& call, bool lower) {
+  if (StaysWhole(call)) return lapack::Syevd(call.operands[0], lower);
+  const Eigensystem eigen = SolveHermitian(call.operands[0], lower);
+  return {eigen.vectors, AsVector(eigen.values), Info(eigen.failed)};
 }
 
 absl::StatusOr<Arrays> Syevd(const Call& call) {
-  ASSIGN_OR_RETURN(const Array a, OnlySquareMatrix(call, 3));
+  RETURN_IF_ERROR(OnlySquareMatrix(call, 3).status());
   ASSIGN_OR_RETURN(const bool lower, ReadLower(call));
-  const Eigensystem eigen = SolveHermitian(a, lower);
-  return Arrays{eigen.vectors, AsVector(eigen.values), Info(eigen.failed)};
+  return DecomposeHermitian(call, lower);
 }
 
 // The settings are "lower,sort,iterations,tolerance". Sorted and accurate results suit them all.
 absl::StatusOr<Arrays> Eigh(const Call& call) {
-  ASSIGN_OR_RETURN(const Array a, OnlySquareMatrix(call, 2));
+  RETURN_IF_ERROR(OnlySquareMatrix(call, 2).status());
   const bool lower = absl::StartsWith(call.attr().backend_config, "1,");
   if (!lower && !absl::StartsWith(call.attr().backend_config, "0,")) {
     return InvalidArgument("the backend_config must start with '0,' or '1,'");
   }
-  const Eigensystem eigen = SolveHermitian(a, lower);
-  return Arrays{eigen.vectors, AsVector(eigen.values)};
+  const Arrays results = DecomposeHermitian(call, lower);
+  return Arrays{results[0], results[1]};
 }
 
 absl::StatusOr<SingularVectors> ReadSingularVectors(const Call& call, const Config& config) {
@@ -215,13 +234,19 @@ absl::StatusOr<Arrays> Gesvd(const Call& call, bool gives_adjoint) {
   ASSIGN_OR_RETURN(const Config config, call.config());
   ASSIGN_OR_RETURN(const SingularVectors vectors, ReadSingularVectors(call, config));
   ASSIGN_OR_RETURN(const bool transposed, config.Flag("transposed", false));
-  const Svd svd = DecomposeSingular(a, vectors);
-  Arrays results = {a, AsVector(svd.values), call.Unspecified(2), call.Unspecified(3),
-                    Info(svd.failed)};
-  if (vectors != SingularVectors::kNone) {
-    results[transposed ? 3 : 2] = svd.u;
-    results[transposed ? 2 : 3] = gives_adjoint ? Adjoint(svd.v) : svd.v;
+  const bool has_vectors = vectors != SingularVectors::kNone;
+  Arrays results;
+  if (StaysWhole(call)) {
+    results = lapack::Gesdd(a, !has_vectors ? 'N' : vectors == SingularVectors::kThin ? 'S' : 'A');
+    if (!gives_adjoint) results[3] = Adjoint(results[3]);
+  } else {
+    const Svd svd = DecomposeSingular(a, vectors);
+    results = {a, AsVector(svd.values), svd.u,
+               has_vectors && gives_adjoint ? Adjoint(svd.v) : svd.v, Info(svd.failed)};
   }
+  results[0] = a;
+  if (transposed) std::swap(results[2], results[3]);
+  for (size_t i = 2; i < 4 && !has_vectors; ++i) results[i] = call.Unspecified(i);
   return results;
 }
 

@@ -6,6 +6,13 @@ cc_library(
 )
 
 cc_library(
+    name = "parallel",
+    hdrs = ["parallel.h"],
+    visibility = ["//runtime/host:__subpackages__"],
+    deps = ["//base"],
+)
+
+cc_library(
     name = "host",
     srcs = [
         "host_backend.cc",
@@ -15,7 +22,6 @@ cc_library(
         "host_fold.h",
         "host_memory.cc",
         "host_memory.h",
-        "parallel.h",
     ],
     hdrs = ["host_backend.h"],
     visibility = [
@@ -26,9 +32,11 @@ cc_library(
     ],
     deps = [
         ":library_call",
+        ":parallel",
         "//base",
         "//runtime:dependency_levels",
         "//runtime:device",
+        "//runtime/host/algorithms",
         "//runtime/host/products",
     ],
 )

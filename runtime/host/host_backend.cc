@@ -76,7 +76,7 @@ class HostProgram final : public DeviceProgram {
   explicit HostProgram(ThreadPool& pool) : pool_(pool) {}
 
   absl::StatusOr<BatchId> AddBatch(std::vector<Operation> operations) override {
-    ASSIGN_OR_RETURN(HostBatch batch, HostBatch::Prepare(operations, pool_.size()));
+    ASSIGN_OR_RETURN(HostBatch batch, HostBatch::Prepare(operations, pool_));
     work_.batches.push_back(std::move(batch));
     return static_cast<BatchId>(work_.batches.size() - 1);
   }

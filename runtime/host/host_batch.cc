@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "runtime/dependency_levels.h"
+#include "runtime/host/algorithms/algorithm.h"
 #include "runtime/host/parallel.h"
 #include "runtime/probe.h"
 
@@ -28,7 +29,9 @@ constexpr int64_t kManyRounds = 16;
 
 }  // namespace
 
-absl::StatusOr<HostBatch::Call> HostBatch::PrepareCall(const Operation& operation, int workers) {
+absl::StatusOr<HostBatch::Call> HostBatch::PrepareCall(const Operation& operation,
+                                                       ThreadPool& pool) {
+  const int workers = pool.size();
   Call call;
   const auto [reads, writes] = UsesOf(operation);
   call.buffers = reads;
@@ -47,18 +50,22 @@ absl::StatusOr<HostBatch::Call> HostBatch::PrepareCall(const Operation& operatio
   }
   if (const auto* gemm = std::get_if<GemmOp>(&operation)) {
     ASSIGN_OR_RETURN(call.library, PrepareGemm(*gemm, workers));
+  } else if (const auto* convolution = std::get_if<ConvolutionOp>(&operation)) {
+    ASSIGN_OR_RETURN(call.library, PrepareConvolution(*convolution, workers));
   } else {
-    ASSIGN_OR_RETURN(call.library, PrepareConvolution(std::get<ConvolutionOp>(operation), workers));
+    call.library = PrepareAlgorithm(operation, pool);
+    call.shares_itself = true;
   }
   call.tiles = call.library->tiles();
   call.nanoseconds = call.library->nanoseconds();
   return call;
 }
 
-absl::StatusOr<HostBatch> HostBatch::Prepare(absl::Span<const Operation> operations, int workers) {
+absl::StatusOr<HostBatch> HostBatch::Prepare(absl::Span<const Operation> operations,
+                                             ThreadPool& pool) {
   HostBatch batch;
   for (const Operation& operation : operations) {
-    ASSIGN_OR_RETURN(Call call, PrepareCall(operation, workers));
+    ASSIGN_OR_RETURN(Call call, PrepareCall(operation, pool));
     if (call.tiles == 0) continue;
     call.operation = static_cast<int32_t>(&operation - operations.data());
     call.nanoseconds = std::clamp(call.nanoseconds, kMinCallNanoseconds, kMaxNanoseconds);
@@ -66,7 +73,7 @@ absl::StatusOr<HostBatch> HostBatch::Prepare(absl::Span<const Operation> operati
     batch.most_buffers_ = std::max(batch.most_buffers_, call.buffers.size());
     batch.calls_.push_back(std::move(call));
   }
-  if (workers > 1) batch.BuildLevels(workers);
+  if (pool.size() > 1) batch.BuildLevels(pool.size());
   return batch;
 }
 
@@ -90,6 +97,25 @@ void HostBatch::BuildLevels(int workers) {
     for (int64_t task = 0; task < tasks; ++task) {
       level.tasks.push_back({index, call.tiles * task / tasks, call.tiles * (task + 1) / tasks});
     }
+  }
+  SetApartWhatSharesItself(workers);
+}
+
+// Such a call gets a level of its own, unless there are enough others to run beside it.
+void HostBatch::SetApartWhatSharesItself(int workers) {
+  for (Level& level : std::exchange(levels_, {})) {
+    const int64_t total = level.nanoseconds;
+    std::erase_if(level.tasks, [&](const Task& task) {
+      const Call& call = calls_[task.call];
+      if (!call.shares_itself ||
+          call.nanoseconds < std::max(kMinSharedNanoseconds, total / workers + 1)) {
+        return false;
+      }
+      levels_.push_back({{task}, call.nanoseconds});
+      level.nanoseconds -= call.nanoseconds;
+      return true;
+    });
+    if (!level.tasks.empty()) levels_.push_back(std::move(level));
   }
 }
 

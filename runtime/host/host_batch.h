@@ -18,7 +18,8 @@ namespace thunkrt {
 // their tiles as parallel tasks. Tiles are independent, so both ways give the same bits.
 class HostBatch {
  public:
-  static absl::StatusOr<HostBatch> Prepare(absl::Span<const Operation> operations, int workers);
+  static absl::StatusOr<HostBatch> Prepare(absl::Span<const Operation> operations,
+                                           ThreadPool& pool);
   void Bind(const KernelLibrary& library);
 
   void Run(const AddressTable& addresses, Positions positions, ThreadPool& pool) const;
@@ -31,6 +32,7 @@ class HostBatch {
     // With neither of these it is a copy, whose tiles are bytes.
     HostArrayKernel function = nullptr;
     std::unique_ptr<LibraryCall> library;
+    bool shares_itself = false;  // Among the workers, if it has the pool to itself.
 
     std::vector<BufferSlice> buffers;  // The operands, then the results.
     size_t operand_count = 0;
@@ -57,12 +59,13 @@ class HostBatch {
   class Plain;
   class Probed;
 
-  static absl::StatusOr<Call> PrepareCall(const Operation& operation, int workers);
+  static absl::StatusOr<Call> PrepareCall(const Operation& operation, ThreadPool& pool);
   static Frame FrameOf(const AddressTable& addresses, int32_t position, int64_t scratch);
   static void Invoke(const Call& call, Frame frame, int64_t begin, int64_t end, void** arguments);
 
   std::vector<int> LevelOfEachCall() const;
   void BuildLevels(int workers);
+  void SetApartWhatSharesItself(int workers);
   bool LevelsAreFaster(int64_t replicas, int workers) const;
   void Distribute(const AddressTable& addresses, Positions positions, ThreadPool& pool,
                   const auto& manner) const;

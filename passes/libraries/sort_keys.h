@@ -1,0 +1,21 @@
+// Reads a sort's comparator as a list of keys.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "hlo/module.h"
+
+namespace thunkrt {
+
+struct SortKey {
+  int64_t operand = 0;
+  bool descending = false;
+  bool total_order = false;  // Otherwise the zeros are equal, and NaNs are equal and the greatest.
+};
+
+// For a sort or a topk: the most significant first. Empty if it is no such ordering, or if the type
+// of a key has no plain order of bits.
+std::vector<SortKey> SortKeys(const Instruction& sort);
+
+}  // namespace thunkrt

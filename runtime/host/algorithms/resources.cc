@@ -1,0 +1,80 @@
+#include "runtime/host/algorithms/resources.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <new>
+#include <vector>
+
+#include "base/buffer_slice.h"
+#include "runtime/host/parallel.h"
+
+namespace thunkrt {
+namespace {
+
+// Between the steps of an algorithm the workers are awake, so little work pays for sharing it.
+constexpr double kMinSharedStepNanoseconds = 4'000;
+constexpr double kMinDivisibleNanoseconds = 500'000;
+constexpr double kMaxNanoseconds = 1e15;
+
+// Class c has blocks of 2^c bytes. The part that nobody asked for is never touched.
+constexpr int kKeptClasses = 26;
+constexpr std::align_val_t kAlignment{kBufferAlignment};
+
+struct FreeBlocks {
+  std::array<std::vector<void*>, kKeptClasses> by_class;
+
+  ~FreeBlocks() {
+    for (const std::vector<void*>& blocks : by_class) {
+      for (void* block : blocks) ::operator delete(block, kAlignment);
+    }
+  }
+};
+
+thread_local FreeBlocks free_blocks;
+
+}  // namespace
+
+ThreadPool& NoWorkers() {
+  static ThreadPool& pool = *new ThreadPool(1);
+  return pool;
+}
+
+void Share(ThreadPool& pool, int64_t items, double nanoseconds, RangeBody body) {
+  if (nanoseconds < kMinSharedStepNanoseconds || pool.size() == 1) return body(0, items);
+  const int64_t tasks =
+      TaskCount(items, static_cast<int64_t>(std::min(nanoseconds, kMaxNanoseconds)), pool.size());
+  pool.ParallelFor(tasks, [&](int64_t task, int /*worker*/) {
+    body(items * task / tasks, items * (task + 1) / tasks);
+  });
+}
+
+void ShareDivisible(ThreadPool& pool, int64_t items, double nanoseconds, RangeBody body) {
+  if (2 * items <= pool.size() &&
+      nanoseconds >= kMinDivisibleNanoseconds * static_cast<double>(items)) {
+    return body(0, items);
+  }
+  Share(pool, items, nanoseconds, body);
+}
+
+ScratchBytes::ScratchBytes(int64_t bytes)
+    : size_class_(std::bit_width(std::max<uint64_t>(bytes, kBufferAlignment) - 1)) {
+  if (size_class_ >= kKeptClasses) {
+    block_ = ::operator new(bytes, kAlignment);
+  } else if (std::vector<void*>& blocks = free_blocks.by_class[size_class_]; blocks.empty()) {
+    block_ = ::operator new(size_t{1} << size_class_, kAlignment);
+  } else {
+    block_ = blocks.back();
+    blocks.pop_back();
+  }
+}
+
+ScratchBytes::~ScratchBytes() {
+  if (size_class_ >= kKeptClasses) {
+    ::operator delete(block_, kAlignment);
+  } else {
+    free_blocks.by_class[size_class_].push_back(block_);
+  }
+}
+
+}  // namespace thunkrt
