@@ -19,6 +19,7 @@ cc_binary(
         "fusion_buffers_test.cc",
         "harness.cc",
         "harness.h",
+        "host_algorithms_test.cc",
         "host_kernels_test.cc",
         "math_test.cc",
         "mesh_test.cc",

@@ -56,7 +56,7 @@ TEST(Simplification, RepeatedWorkIsDoneOnce) {
       a = s32[100] sort(x), dimensions={0}, to_apply=less_s32
       b = s32[100] sort(x), dimensions={0}, to_apply=less_s32
       r = (s32[100], s32[100]) tuple(a, b))");
-  EXPECT_EQ(Count(thunks, "kernel #"), 1) << thunks;
+  EXPECT_EQ(Count(thunks, ": sort("), 1) << thunks;
 }
 
 TEST(Sharing, WhatFollowsFromAnAllReduceIsComputedOnce) {

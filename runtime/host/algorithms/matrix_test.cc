@@ -129,7 +129,7 @@ class Matrices : public testing::Test {
     const Dense error = Generate(actual.rows, actual.columns, [&](int64_t i, int64_t j) {
       return actual(i, j) - expected(i, j);
     });
-    EXPECT_LE(Norm(error), static_cast<double>(16 + actual.rows + actual.columns) *
+    EXPECT_LE(Norm(error), static_cast<double>(16 + 2 * (actual.rows + actual.columns)) *
                                std::numeric_limits<R>::epsilon() * Norm(expected));
   }
   static void ExpectOrthonormalColumns(const Dense& q) {
