@@ -255,7 +255,9 @@ TEST(Mesh, AGatherMovesOneCopyOfEachTile) {
     ROOT s = f32[3,2] custom-call(r), custom_call_target="Sharding", sharding={replicated})");
   EXPECT_THAT(RunProgram(text, {.compile = {.slices = 4}, .inputs = {Count(6)}}),
               ElementsAre(Numbers{1, 0, 3, 2, 5, 4}));
-  EXPECT_THAT(Compiled(text), HasSubstr("f32[3,2,1] all-gather"));
+  const std::string buffers = Compiled(text, Stage::kBuffers);
+  EXPECT_THAT(buffers, HasSubstr("f32[3,2,1]"));
+  EXPECT_THAT(buffers, Not(HasSubstr("f32[3,64,1]")));
 }
 
 // A program for 6 devices, and its signature. python/tests compares many more with XLA's.
