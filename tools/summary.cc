@@ -135,18 +135,12 @@ std::string DescribeTopology(const Topology& topology, ShapeScope scope) {
   return absl::StrCat(text, " in ", Counted(topology.slice_count(), "slice"));
 }
 
-std::string FormatDuration(double seconds) {
-  if (seconds >= 1) return absl::StrFormat("%.2f s", seconds);
-  if (seconds >= 1e-3) return absl::StrFormat("%.2f ms", seconds * 1e3);
-  return absl::StrFormat("%.1f us", seconds * 1e6);
-}
-
 std::string DescribeRuns(std::vector<double> seconds) {
-  if (seconds.size() == 1) return FormatDuration(seconds[0]);
+  if (seconds.size() == 1) return SpellSeconds(seconds[0]);
   std::ranges::sort(seconds);
   const double median = (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
-  return absl::StrCat(FormatDuration(median), " (median of ", seconds.size(), "; fastest ",
-                      FormatDuration(seconds[0]), ")");
+  return absl::StrCat(SpellSeconds(median), " (median of ", seconds.size(), "; fastest ",
+                      SpellSeconds(seconds[0]), ")");
 }
 
 }  // namespace
@@ -172,7 +166,7 @@ std::string Summary(const RunRecord& record, absl::Span<const HostArray> results
     absl::StrAppend(&text, "recompiled the stored executable: ", record.why_recompiled, "\n");
   }
   absl::StrAppend(&text, record.loaded ? "loaded in " : "compiled in ",
-                  FormatDuration(record.compile_seconds), ", ran in ",
+                  SpellSeconds(record.compile_seconds), ", ran in ",
                   DescribeRuns(record.run_seconds), "\n");
   return text;
 }

@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/wording.h"
 #include "runtime/trace/timeline.h"
 
 namespace thunkrt {
@@ -36,11 +37,7 @@ std::vector<Row> RowsOf(const Timeline& timeline) {
   return rows;
 }
 
-std::string SpellTime(double nanoseconds) {
-  if (nanoseconds >= 1e9) return absl::StrFormat("%.2f s", nanoseconds / 1e9);
-  if (nanoseconds >= 1e6) return absl::StrFormat("%.2f ms", nanoseconds / 1e6);
-  return absl::StrFormat("%.2f us", nanoseconds / 1e3);
-}
+std::string SpellTime(double nanoseconds) { return SpellSeconds(nanoseconds / 1e9); }
 
 std::string SpellRate(const Cost& cost) {
   if (cost.flops > 0) return absl::StrFormat("%.2f GFLOP/s", cost.flops / cost.nanoseconds);
