@@ -145,6 +145,8 @@ Backend TestBackend() {
   return name != nullptr && absl::string_view(name) == "cuda" ? Backend::kCuda : Backend::kHost;
 }
 
+Client::Options TestClientOptions() { return {.backend = TestBackend()}; }
+
 Outcome RunHlo(std::string text, const CompileOptions& options, const std::vector<Values>& inputs,
                const Client::Options& client) {
   const absl::StatusOr<Client> opened = Client::Create(client);

@@ -105,11 +105,13 @@ struct Outcome {
 
 // The host, unless $THUNKRT_TEST_BACKEND is "cuda".
 Backend TestBackend();
+// The defaults, on that back end.
+Client::Options TestClientOptions();
 
 // `text` is HLO or StableHLO, and `inputs` has an entry for each parameter.
 Outcome RunHlo(std::string text, const CompileOptions& options = {},
                const std::vector<Values>& inputs = {},
-               const Client::Options& client = {.backend = TestBackend()});
+               const Client::Options& client = TestClientOptions());
 
 // For a program that is compiled already.
 Outcome RunExecutable(const Executable& executable, const std::vector<Values>& inputs = {});
