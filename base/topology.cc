@@ -66,8 +66,9 @@ absl::StatusOr<Topology> Topology::FromMap(int64_t replicas, int64_t partitions,
 
 int Topology::LargestSliceSize() const {
   int largest = 0;
-  for (int slice = 0; slice < slice_count(); ++slice)
+  for (int slice = 0; slice < slice_count(); ++slice) {
     largest = std::max(largest, slice_size(slice));
+  }
   return largest;
 }
 

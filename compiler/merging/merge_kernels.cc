@@ -36,8 +36,9 @@ void MarkLaunched(const ThunkSpec& spec, codegen::KernelSet& kernels) {
   } else if (const auto* choice = std::get_if<ConditionalSpec>(&spec.what)) {
     std::ranges::for_each(choice->branches, mark_all);
   } else if (const auto* compute = std::get_if<ComputeSpec>(&spec.what)) {
-    if (const auto* op = std::get_if<KernelOp>(&compute->operation))
+    if (const auto* op = std::get_if<KernelOp>(&compute->operation)) {
       kernels.SetLaunched(op->kernel);
+    }
   } else if (const auto* collective = std::get_if<CollectiveSpec>(&spec.what)) {
     const FoldKernels& folds = collective->folds;
     for (const KernelId id : {folds.copy, folds.reduce, folds.to_partial, folds.from_partial}) {

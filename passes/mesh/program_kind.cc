@@ -79,8 +79,9 @@ Signature PlainSignature(const Module& module) {
               : Signature::Array{leaves[i], {}, parameter->name, jax_name});
     }
   }
-  for (const Shape& leaf : LeavesWithLayouts(entry.root()->shape))
+  for (const Shape& leaf : LeavesWithLayouts(entry.root()->shape)) {
     signature.results.push_back({leaf});
+  }
   int64_t result_leaves = 0;
   FindTokens(entry.root()->shape, result_leaves, signature.token_results);
   CopyNotes(module.parameter_notes, signature.parameters);

@@ -31,6 +31,7 @@ Rig::Rig(const Layout& layout) : layout_(layout), managers_(layout.processes) {
       options.cluster = {.rank = process, .size = layout.processes, .store = store};
     }
     managers_[process] = CollectiveManager::Create(options).value();
+    EXPECT_EQ(managers_[process]->first_local_rank(), process * layout.local_ranks);
   });
 }
 

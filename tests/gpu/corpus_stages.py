@@ -44,7 +44,8 @@ NCCL = {"THUNKRT_EXCHANGE": "nccl", "NCCL_SOCKET_IFNAME": "lo", "NCCL_RAS_ENABLE
 # Lines from compute-sanitizer and from the stand-ins, other than those that say all is well, and
 # the product's own when the driver has refused a graph.
 COMPLAINT = re.compile(
-    r"^(cuda_sim:|thunkrt: warning: no CUDA|========= (?!COMPUTE-SANITIZER|\w+ SUMMARY: 0 |\s*$)).*",
+    r"^(cuda_sim:|thunkrt: warning: no CUDA graph"
+    r"|========= (?!COMPUTE-SANITIZER|\w+ SUMMARY: 0 |\s*$)).*",
     re.MULTILINE,
 )
 # A row is given up when its failures have taken each worker this many times the limit of one run.
