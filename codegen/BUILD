@@ -44,10 +44,11 @@ cc_library(
         "reordered_fold.cc",
         "row_kernel.cc",
         "scatter_kernel.cc",
+        "scatter_tiling.cc",
+        "scatter_tiling.h",
         "sort_kernel.cc",
         "special_functions.cc",
         "tiling.cc",
-        "top_k_kernel.cc",
         "transpose_kernel.cc",
     ] + glob(["team/*.cc"]),
     hdrs = [

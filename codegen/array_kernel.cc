@@ -64,8 +64,6 @@ void EmitTile(const TileContext& tile) {
       return on_gpu ? team::EmitRowTile(tile) : EmitRowTile(tile);
     case KernelKind::kColumns:
       return on_gpu ? team::EmitColumnTile(tile) : EmitColumnTile(tile);
-    case KernelKind::kTopK:
-      return EmitTopKTile(tile);
     case KernelKind::kTranspose:
       return on_gpu ? team::EmitTransposeTile(tile) : EmitTransposeTile(tile);
     case KernelKind::kScan:

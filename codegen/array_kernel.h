@@ -43,7 +43,6 @@ struct TileContext {
 void EmitLoopTile(const TileContext& tile);
 void EmitRowTile(const TileContext& tile);
 void EmitColumnTile(const TileContext& tile);
-void EmitTopKTile(const TileContext& tile);
 void EmitTransposeTile(const TileContext& tile);
 void EmitScatterTile(const TileContext& tile);
 void EmitSortTile(const TileContext& tile);

@@ -1,16 +1,26 @@
 // Updates to one place are applied in order, so that repeated indices give the same bits on every
 // run. See ScatterOrder for the ways of keeping to that.
 #include <algorithm>
+#include <bit>
 
 #include "absl/strings/str_cat.h"
 #include "codegen/array_kernel.h"
 #include "codegen/elementwise.h"
+#include "codegen/scatter_tiling.h"
 #include "codegen/team/crew.h"
 #include "passes/kernel_shape.h"
 #include "passes/patterns.h"
 
 namespace thunkrt::codegen {
 namespace {
+
+constexpr int64_t kCacheLineBytes = 64;
+constexpr int64_t kMinFetchedTableBytes = 1 << 20;
+constexpr int64_t kMinFetchedRowBytes = 16;
+constexpr int64_t kMaxFetchedBytes = 8 * kCacheLineBytes;
+constexpr int64_t kFetchDistance = 24;  // In updates.
+constexpr int64_t kMaxUnrolledVectors = 4;
+constexpr int64_t kManyUpdatesPerPlace = 64;
 
 // In PTX.
 std::string AtomicUpdate(Opcode opcode, ElementType type) {
@@ -36,23 +46,20 @@ class ScatterEmitter {
         update_dims_(updates_[0]->dims()),
         roles_(RolesOfUpdateDims(scatter_)) {}
 
-  // A tile is one index of the batching dimensions, with lanes across each update's window.
+  // A tile is one index of the independent dimensions, with lanes across each update's window.
   void WindowByWindow() const {
+    const Dims independent = IndependentDims(scatter_, lanes_.target().traits().platform());
+    const Dims sizes = Pick(update_dims_, independent);
+    const bool has_owners = Product(sizes) == 1 && tile_.tiling.outer > 1;
     Index index(update_dims_.size());
-    PlaceEntries(lanes_.indices().Delinearize(tile_.line, Pick(update_dims_, roles_.batching)),
-                 roles_.batching, index);
-    Dims outer = Pick(update_dims_, attr_.window_dims);
-    const int64_t last = outer.empty() ? 1 : std::exchange(outer.back(), 1);
-    ForEachUpdate(index, [&](Index update) {
-      IfItFits(StartValues(update), [&](const Index& start) {
-        lanes_.ForEachIndex(outer, {}, [&](Index window, const Values&) {
-          lanes_.ForLanes(last, [&](const Affine& column) {
-            if (!window.empty()) window.back() = column;
-            PlaceEntries(window, attr_.window_dims, update);
-            Update(update, start);
-          });
-          return Values{};
-        });
+    if (!has_owners)
+      PlaceEntries(lanes_.indices().Delinearize(tile_.line, sizes), independent, index);
+    const Dims window_dims = OtherDims(std::ssize(index), roles_.listing, independent);
+    ForEachUpdate(index, [&](const Index& update) {
+      if (!has_owners) FetchAhead(update, window_dims);
+      const Values values = StartValues(update);
+      ir_.If(has_owners ? IsOwn(values[0]) : ir_.Int(Type::kBool, 1), [&] {
+        IfItFits(values, [&](const Index& start) { UpdateWindow(update, start, window_dims); });
       });
       lanes_.team().synchronize();
     });
@@ -132,6 +139,67 @@ class ScatterEmitter {
                         });
   }
 
+  Value IsOwn(Value start) const {
+    const Value stretch = ShiftRight(start, std::countr_zero<uint64_t>(tile_.tiling.group));
+    return Equal(stretch & ir_.Index(tile_.tiling.outer - 1),
+                 ir_.Convert(lanes_.indices().Emit(tile_.line), Type::kI64));
+  }
+
+  // The processor looks too few rows ahead to hide the misses in a large table.
+  void FetchAhead(Index update, const Dims& window_dims) const {
+    const int64_t width = ByteWidth(updates_[0]->type());
+    const int64_t row_bytes = ScatterWindow(scatter_).back() * width;
+    if (lanes_.target().is_gpu() || !lanes_.peels() || roles_.listing.empty() ||
+        Product(dims_) / tile_.tiling.outer * width < kMinFetchedTableBytes ||
+        row_bytes < kMinFetchedRowBytes ||
+        Product(Pick(update_dims_, window_dims)) * width != row_bytes) {
+      return;
+    }
+    const int64_t d = *std::ranges::max_element(roles_.listing, {},
+                                                [&](int64_t each) { return update_dims_[each]; });
+    const Value now = ir_.Convert(lanes_.indices().Emit(update[d]), Type::kI64);
+    update[d] = lanes_.indices().Variable(
+        Min(now + ir_.Index(kFetchDistance), ir_.Index(update_dims_[d] - 1)), update_dims_[d]);
+    IfItFits(StartValues(update), [&](const Index& start) {
+      const Value first = lanes_.indices().EmitAddress(Position(update, start)).base;
+      const int64_t last = std::min(row_bytes, kMaxFetchedBytes) - 1;
+      for (int64_t offset = 0; offset < last + kCacheLineBytes; offset += kCacheLineBytes) {
+        const Value at = first * ir_.Index(width) + ir_.Index(std::min(offset, last));
+        // For writing, into all levels of the cache for data.
+        const auto number = [&](int value) { return ir_.Int(Type::kI32, value); };
+        ir_.Call("llvm.prefetch", std::nullopt,
+                 {ir_.Offset(tile_.results[0], Type::kI8, at), number(1), number(3), number(1)});
+      }
+    });
+  }
+
+  void UpdateWindow(Index update, const Index& start, const Dims& window_dims) const {
+    Dims outer = Pick(update_dims_, window_dims);
+    const int64_t last = outer.empty() ? 1 : std::exchange(outer.back(), 1);
+    lanes_.ForEachIndex(outer, {}, [&](Index window, const Values&) {
+      ForColumns(last, [&](const Affine& column) {
+        if (!window.empty()) window.back() = column;
+        PlaceEntries(window, window_dims, update);
+        Update(update, start);
+      });
+      return Values{};
+    });
+  }
+
+  // Among many updates, a masked access would span its neighbours' places, and wait for their
+  // stores. So the end of a row goes by ever narrower whole vectors.
+  void ForColumns(int64_t count, absl::FunctionRef<void(const Affine&)> body) const {
+    if (!lanes_.peels()) return lanes_.ForLanes(count, body);
+    const int widest = lanes_.WidthFor(count);
+    int64_t done = count / widest > kMaxUnrolledVectors ? count - count % widest : 0;
+    if (done > 0) lanes_.ForLanes(done, body);
+    for (int width = widest; width > 0; width /= 2) {
+      for (; done + width <= count; done += width) {
+        lanes_.ForLanes(width, [&](const Affine& column) { body(column + done); });
+      }
+    }
+  }
+
   Values StartValues(const Index& index) const {
     Values values;
     for (int64_t k = 0; k < std::ssize(attr_.index_map); ++k) {
@@ -178,7 +246,21 @@ class ScatterEmitter {
   void Update(const Index& index, const Index& start) const {
     const Affine position = Position(index, start);
     const Values old = Load(position);
-    tile_.Store(scatter_, Apply(old, tile_.evaluator.AllAt(updates_, index)), position);
+    const Values update = tile_.evaluator.AllAt(updates_, index);
+    const auto store = [&] { tile_.Store(scatter_, Apply(old, update), position); };
+    if (!RarelyChanges()) return store();
+    const bool is_maximum = SimpleReducer(*scatter_.callees[0]) == Opcode::kMaximum;
+    ir_.If(~(is_maximum ? Less(update[0], old[0]) : Less(old[0], update[0])), store);
+  }
+
+  // Of many numbers for one place, few are a new extreme, and a plain comparison rules out the
+  // rest.
+  bool RarelyChanges() const {
+    const std::optional<Opcode> simple = SimpleReducer(*scatter_.callees[0]);
+    return !lanes_.target().is_gpu() &&
+           (simple == Opcode::kMaximum || simple == Opcode::kMinimum) && IsFloat(scatter_.type()) &&
+           Product(Pick(update_dims_, attr_.window_dims)) == 1 &&
+           Product(update_dims_) >= kManyUpdatesPerPlace * Product(dims_);
   }
 
   Index IndexOf(const Run& run, Value number) const {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "absl/container/flat_hash_set.h"
+#include "codegen/scatter_tiling.h"
 #include "codegen/team/tiling.h"
 #include "passes/kernel_shape.h"
 #include "passes/patterns.h"
@@ -172,7 +173,7 @@ Plan PlanLoop(const Computation& fusion, const Target::Traits& traits) {
   return {tiling, static_cast<double>(trips)};
 }
 
-Plan PlanKernel(const Computation& fusion, const Target::Traits& traits) {
+Plan PlanKernel(const Computation& fusion, const Target::Traits& traits, int64_t replicas) {
   const Instruction& root = *fusion.root();
   const Dims& dims = ResultDims(*fusion.Results()[0]);
   const int64_t elements = Product(dims);
@@ -190,17 +191,7 @@ Plan PlanKernel(const Computation& fusion, const Target::Traits& traits) {
     const int64_t length = dims[root.dimensions()[0]];
     return {whole_lines(KernelKind::kSort, elements / length, length), 64 * std::log2(length + 1)};
   }
-  if (root.opcode == kTopK) {
-    return {
-        whole_lines(KernelKind::kTopK, elements / dims.back(), root.operand_shape(0).dims.back()),
-        8};
-  }
-  if (root.opcode == kScatter) {
-    const int64_t batches = Product(Pick(dims, root.attr<IndexingAttr>().operand_batching));
-    return {whole_lines(KernelKind::kScatter, batches,
-                        root.operands.back()->shape.element_count() / batches),
-            4};
-  }
+  if (root.opcode == kScatter) return {TileScatter(root, replicas), 4};
   if (const std::optional<Scan> scan = AsScan(root)) {
     const int64_t length = dims[scan->dimension];
     const int64_t inner = RowMajorStrides(dims)[scan->dimension];
@@ -268,7 +259,7 @@ int64_t ExpressionCost(const Instruction& instruction) {
 std::vector<Tiling> ChooseTilings(const Computation& fusion, const Target::Traits& traits,
                                   int64_t replicas) {
   if (traits.platform() == Platform::kCuda) return team::ChooseTilings(fusion, replicas);
-  auto [tiling, trips] = PlanKernel(fusion, traits);
+  auto [tiling, trips] = PlanKernel(fusion, traits, replicas);
   double cycles = 2.0 * static_cast<double>(fusion.Results().size());
   for (const Instruction* member : fusion.instructions()) {
     if (Product(ResultDims(*member)) > 1) {

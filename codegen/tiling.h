@@ -10,16 +10,7 @@
 
 namespace thunkrt::codegen {
 
-enum class KernelKind : uint8_t {
-  kLoop,
-  kRows,
-  kColumns,
-  kTranspose,
-  kScan,
-  kScatter,
-  kSort,
-  kTopK
-};
+enum class KernelKind : uint8_t { kLoop, kRows, kColumns, kTranspose, kScan, kScatter, kSort };
 
 // How a GPU's team shares out a tile.
 struct Spread {
@@ -69,7 +60,7 @@ struct Tiling {
   Rectangle rectangle;
   SortPhase phase;
   // On the host, for what is too short to fill vectors. A loop's line counts groups of this many
-  // elements, each of which one lane computes. A tile of rows has this many.
+  // elements, each of which one lane computes. A tile of rows has this many. See TileScatter too.
   int64_t group = 1;
 
   bool operator==(const Tiling&) const = default;

@@ -15,8 +15,6 @@ using ElementType::kF32, ElementType::kS32, ElementType::kS64, ElementType::kU32
 
 // Up to here, one pass over a row for each result is quicker than sorting it.
 constexpr int64_t kMaxTopKPasses = 4;
-// Up to here the host's topk kernel is, which inserts into a sorted list.
-constexpr int64_t kMaxTopKInsertion = 256;
 constexpr int64_t kMinTopKPiece = 1024;
 
 Instruction* TopKBySorting(Module& module, Builder& builder, const TopKAttr& attr,
@@ -148,7 +146,6 @@ Instruction* ExpandTopK(Module& module, Builder& builder, const Instruction& top
   const auto& attr = topk.attr<TopKAttr>();
   const bool fits_key = ByteWidth(input->type()) <= 4 && input->type() != kU32;
   if (fits_key && attr.k <= kMaxTopKPasses) return TopKByPasses(module, builder, attr, input);
-  if (platform == Platform::kHost && attr.k <= kMaxTopKInsertion) return nullptr;
   return TopKBySorting(module, builder, attr, input, platform);
 }
 

@@ -6,7 +6,6 @@
 
 namespace thunkrt {
 
-// Null for those that the emitter takes as they are.
 Instruction* ExpandTopK(Module& module, Builder& builder, const Instruction& topk,
                         Instruction* input, Platform platform);
 
