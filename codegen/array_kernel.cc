@@ -16,8 +16,7 @@ using enum Opcode;
 // Whether a kernel runs for long enough to earn code that takes twice as long to compile. Before
 // AVX-512, masks are slow enough to matter in almost any.
 bool EarnsMoreCode(const Target& target, const Tiling& tiling) {
-  return !target.is_gpu() &&
-         tiling.nanoseconds >= (target.traits().vector_lanes < 16 ? 1000 : 10'000);
+  return !target.is_gpu() && tiling.nanoseconds >= (target.traits().has_avx512() ? 10'000 : 1000);
 }
 
 void EmitScanTile(const TileContext& tile) {

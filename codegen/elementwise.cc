@@ -297,6 +297,8 @@ Values EmitElementwise(const Target& target, const Instruction& instruction,
       return {a, b};
     case kConvert:
       return ConvertElement(target, operands[0], type, instruction.type());
+    case kFma:
+      return {RoundTo(target, a.ir->Map("llvm.fma", {a, b, operands[2][0]}), type)};
     case kImag:
       return {IsComplex(type) ? operands[0][1] : a.Float(0)};
     case kIsFinite:

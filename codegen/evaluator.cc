@@ -40,7 +40,7 @@ Values Evaluator::At(const Instruction& instruction, const Index& index) {
   return cache_.GetOrEmit({instruction.id, position}, [&] {
     const auto compute = [&] {
       if (instruction.opcode != kParameter) return Compute(instruction, index);
-      return lanes_.Load(buffers_[instruction.index()], instruction.type(), position);
+      return lanes_.Load(buffers_[instruction.index()], instruction.shape, position);
     };
     const Override& rule = overrides_[instruction.id];
     return rule ? rule(position, compute) : compute();

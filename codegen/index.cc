@@ -214,6 +214,12 @@ Value IndexSpace::IsBelow(const Affine& a, int64_t bound) {
   return Less(value, value.Int(0));
 }
 
+bool IndexSpace::IsScattered(const Affine& a) const {
+  return std::ranges::any_of(a.terms, [&](const Affine::Term& term) {
+    return atoms_[term.first].lanes > 1 && !atoms_[term.first].is_ramp;
+  });
+}
+
 Address IndexSpace::EmitAddress(const Affine& a, bool narrow) {
   Affine even;
   Affine uneven;

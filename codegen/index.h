@@ -69,6 +69,8 @@ class IndexSpace {
   Value IsBelow(const Affine& a, int64_t bound);
   // As an i32 if its range allows, otherwise an i64.
   Value Emit(const Affine& a);
+  // Whether the lanes of `a` are unevenly spaced.
+  bool IsScattered(const Affine& a) const;
   // `narrow` keeps the arithmetic in 32 bits where it fits.
   Address EmitAddress(const Affine& a, bool narrow = false);
 

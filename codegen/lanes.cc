@@ -34,7 +34,24 @@ Value LaneRange(Value value, int first, int count) {
   return value.ir->Shuffle(value, value, picks);
 }
 
-Value Joined(Value low, Value high) { return low.ir->Shuffle(low, high, Counting(2 * low.lanes)); }
+Value ByRegisters(const Target& target, Values arguments,
+                  absl::FunctionRef<Value(const Values&)> function) {
+  Ir& ir = *arguments[0].ir;
+  const int lanes = std::ranges::max(arguments, {}, &Value::lanes).lanes;
+  const int whole = target.traits().vector_lanes * 32 / BitWidth(arguments[0].type);
+  const auto apply_to = [&](int first, int count) {
+    Values parts = arguments;
+    for (Value& part : parts) part = LaneRange(part, first, count);
+    return ByRegisters(target, parts, function);
+  };
+  if (lanes < whole) return LaneRange(apply_to(0, whole), 0, lanes);
+  if (lanes > whole) {
+    const Value low = apply_to(0, lanes / 2);
+    return ir.Shuffle(low, apply_to(lanes / 2, lanes / 2), Counting(lanes));
+  }
+  for (Value& argument : arguments) argument = ir.Splat(argument, lanes);
+  return function(arguments);
+}
 
 Values CombineLanes(Values carried, absl::FunctionRef<Values(const Values&)> combine_pair) {
   for (int half = carried[0].lanes / 2; half > 0; half /= 2) {
@@ -216,6 +233,28 @@ Values LaneBuilder::Load(Value buffer, ElementType type, const Affine& position)
     element.push_back(FromMemory(target_, LoadLanes(buffer, MemoryType(type), address), type));
   }
   return element;
+}
+
+Values LaneBuilder::Load(Value buffer, const Shape& array, const Affine& position) {
+  // AVX-512 picks each lane from anywhere in two registers.
+  const Type type = MemoryType(array.type);
+  const int bits = BitWidth(type);
+  const int entries = 2 * 512 / bits;
+  if (!target_.traits().has_avx512() || bits < 32 || IsComplex(array.type) ||
+      array.element_count() > entries || !indices_.IsScattered(position)) {
+    return Load(buffer, array.type, position);
+  }
+  const Type word = IntegerType(bits);
+  const Value table =
+      ir_.Load(buffer, word, entries, FirstLanes(ir_.Index(array.element_count()), entries));
+  const Value picked =
+      ByRegisters(target_, {ir_.Convert(indices_.Emit(position), word)}, [&](const Values& picks) {
+        const int half = entries / 2;
+        return ir_.Call(
+            bits == 32 ? "llvm.x86.avx512.vpermi2var.d.512" : "llvm.x86.avx512.vpermi2var.q.512",
+            word, {LaneRange(table, 0, half), picks[0], LaneRange(table, half, half)}, half);
+      });
+  return {ir_.Bitcast(picked, type)};
 }
 
 // Lane l of part p goes to `first[l * parts.size() + p]`.

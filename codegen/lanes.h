@@ -12,8 +12,10 @@ inline constexpr int kVectorBytes = 16;
 
 // Lanes [first, first + count), going round again after the last.
 Value LaneRange(Value value, int first, int count);
-// The lanes of `low`, then as many of `high`.
-Value Joined(Value low, Value high);
+
+// Applies `function` to exactly one of the host's registers at a time. Spare lanes repeat others.
+Value ByRegisters(const Target& target, Values arguments,
+                  absl::FunctionRef<Value(const Values&)> function);
 
 // Folds the lanes of `carried` into one.
 Values CombineLanes(Values carried, absl::FunctionRef<Values(const Values&)> combine_pair);
@@ -62,6 +64,8 @@ class LaneBuilder {
 
   // On a GPU, a buffer that several lanes use is aligned to kVectorBytes.
   Values Load(Value buffer, ElementType type, const Affine& position);
+  // The same from all of an array, which if it fits in registers needs no gather.
+  Values Load(Value buffer, const Shape& array, const Affine& position);
   // `element` may hold a group of neighbours, and then `position` counts such groups.
   void Store(const Values& element, Value buffer, ElementType type, const Affine& position);
 

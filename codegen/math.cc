@@ -53,26 +53,9 @@ Nearest RoundProduct(Value x, double factor) {
   return {anchored - anchor, Bits(anchored) - Bits(anchor)};
 }
 
-// Applies `function` to exactly one of the host's registers at a time. Spare lanes repeat others.
-Value ByRegisters(const Target& target, Values arguments,
-                  absl::FunctionRef<Value(const Values&)> function) {
-  Ir& ir = *arguments[0].ir;
-  const int lanes = std::ranges::max(arguments, {}, &Value::lanes).lanes;
-  const int whole = target.traits().vector_lanes * 32 / BitWidth(arguments[0].type);
-  const auto apply_to = [&](int first, int count) {
-    Values parts = arguments;
-    for (Value& part : parts) part = LaneRange(part, first, count);
-    return ByRegisters(target, parts, function);
-  };
-  if (lanes < whole) return LaneRange(apply_to(0, whole), 0, lanes);
-  if (lanes > whole) return Joined(apply_to(0, lanes / 2), apply_to(lanes / 2, lanes / 2));
-  for (Value& argument : arguments) argument = ir.Splat(argument, lanes);
-  return function(arguments);
-}
-
 // x * 2^n, where 2^n may be out of range though the product is not.
 Value Scale(const Target& target, Value x, const Nearest& n) {
-  if (target.traits().vector_lanes < 16) {
+  if (!target.traits().has_avx512()) {
     const Value half = ShiftRight(n.as_integer, 1);
     return x * PowerOfTwo(half) * PowerOfTwo(n.as_integer - half);
   }

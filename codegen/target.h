@@ -35,6 +35,7 @@ class Target {
     int64_t tile_elements = 1;  // How many elements of a plain loop make a tile.
     bool converts_f16 = false;  // In hardware.
 
+    bool has_avx512() const { return vector_lanes == 16; }
     Platform platform() const { return threads > 1 ? Platform::kCuda : Platform::kHost; }
   };
 

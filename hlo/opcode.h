@@ -71,6 +71,7 @@ inline constexpr int kVariadic = -1;
   X(kExpm1, "exponential-minus-one", 1, kElementwise, "FC") \
   X(kFft, "fft", 1, kOther, "") \
   X(kFloor, "floor", 1, kElementwise, "F") \
+  X(kFma, "fma", 3, kElementwise, "F") \
   X(kFusion, "fusion", kVariadic, kOther, "") \
   X(kGather, "gather", 2, kOther, "") \
   X(kGetDimensionSize, "get-dimension-size", 1, kOther, "") \

@@ -36,7 +36,9 @@ absl::StatusOr<const Instruction*> CheckElementwiseOperands(const Instruction& i
     }
     return operands[1];
   }
-  if (operands.size() == 2) RETURN_IF_ERROR(CheckSameShape(*operands[0], *operands[1]));
+  for (const Instruction* other : operands.subspan(1)) {
+    RETURN_IF_ERROR(CheckSameShape(*operands[0], *other));
+  }
   return operands[0];
 }
 

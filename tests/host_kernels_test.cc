@@ -160,6 +160,22 @@ TEST(HostKernels, ArgmaxOfShortRowsTakesTheFirst) {
   }
 }
 
+TEST(HostKernels, SmallTablesAreLookedUp) {
+  for (const char* type : {"f32", "s64"}) {
+    for (const int size : {3, 16, 17, 32, 33}) {
+      const Numbers table = Random(size, 1, 100);
+      const Numbers places = Random(101, 2, size + 2);
+      ExpectOnHost(Substitute(R"(table = $0[$1] parameter(0)
+          places = s32[101] parameter(1)
+          z = $0[101] gather(table, places), offset_dims={}, collapsed_slice_dims={0}, start_index_map={0}, index_vector_dim=1, slice_sizes={1})",
+                              type, size),
+                   {table, places}, {Table(1, 101, [&](int, int i) {
+                     return table[std::min(static_cast<int>(places[i]), size - 1)];
+                   })});
+    }
+  }
+}
+
 TEST(HostKernels, VectorsOfIntegersDivideExactly) {
   const Numbers corners = {0, 1, -1, 2, 3, -7, 46341, 2147483646, 2147483647, -2147483647};
   const int count = static_cast<int>(corners.size());

@@ -171,6 +171,15 @@ TEST(StableHlo, FmaKeepsTheWholeProduct) {
             (Arrays{{0x1p-40}, {0x1p-80, kInf}}));
 }
 
+TEST(StableHlo, FmaRoundsOnce) {
+  // The sum is just above a tie, and rounding it to f64 first would make it one.
+  EXPECT_EQ(RunMain("(%a: !f, %b: !f, %c: !f)", R"(
+      %s = stablehlo.fma %a, %b, %c : !f
+      return %s : !f)",
+                    {{1 + 0x1p-12}, {1 + 0x1p-12}, {0x1p-80}}),
+            (Arrays{{1 + 0x1p-11 + 0x1p-23}}));
+}
+
 TEST(StableHlo, PowersOfTwoAreExact) {
   EXPECT_EQ(RunMain("(%x: !v)", R"(
       %e = stablehlo.exp2 %x : !v

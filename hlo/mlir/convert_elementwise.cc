@@ -28,37 +28,6 @@ Values AddElementwise(Scope& s, Values operands) {
                 Shape::Array(s.ResultOrItsType().type))};
 }
 
-Instruction* FilledWithInteger(Scope& s, const Instruction* like, int64_t value) {
-  return s.Broadcast(s.Constant(Literal::FromInteger(like->type(), value)), like->dims());
-}
-
-// Two f64 of at most 26 bits each, so that their products are exact.
-std::pair<Instruction*, Instruction*> Halves(Scope& s, Instruction* x) {
-  Instruction* bits = s.Add(kBitcastConvert, {x}, {}, Shape::Array(ElementType::kS64));
-  bits = s.Add(kAdd, {bits, FilledWithInteger(s, bits, int64_t{1} << 26)});
-  bits = s.Add(kAnd, {bits, FilledWithInteger(s, bits, -(int64_t{1} << 27))});
-  Instruction* high = s.Add(kBitcastConvert, {bits}, {}, x->shape);
-  return {high, s.Add(kSubtract, {x, high})};
-}
-
-// Adds exact partial products to `c`, and at the end what each addition rounded away.
-Instruction* CompensatedMultiplyAdd(Scope& s, Instruction* a, Instruction* b, Instruction* c) {
-  const auto minus = [&](Instruction* x, Instruction* y) { return s.Add(kSubtract, {x, y}); };
-  const auto [a_high, a_low] = Halves(s, a);
-  const auto [b_high, b_low] = Halves(s, b);
-  Instruction* sum = c;
-  Instruction* lost = s.Filled(c, 0);
-  for (const Values& factors :
-       {Values{a_high, b_high}, {a_high, b_low}, {a_low, b_high}, {a_low, b_low}}) {
-    Instruction* term = s.Add(kMultiply, factors);
-    Instruction* next = s.Add(kAdd, {sum, term});
-    Instruction* taken = minus(next, sum);
-    lost = s.Add(kAdd, {lost, s.Add(kAdd, {minus(sum, minus(next, taken)), minus(term, taken)})});
-    sum = next;
-  }
-  return s.Add(kAdd, {sum, lost});
-}
-
 }  // namespace
 
 Values Elementwise(Scope& s) {
@@ -127,22 +96,6 @@ Values Log2(Scope& s) {
   }
   Instruction* log = s.Add(kLog, {x});
   return {s.Add(kComplex, {scaled(s.Add(kReal, {log})), scaled(s.Add(kImag, {log}))})};
-}
-
-// The product is never rounded, but the sum may be rounded twice.
-Values FusedMultiplyAdd(Scope& s) {
-  const ElementType type = s.operand(0)->type();
-  if (!IsFloat(type)) return {s.Fail("fma takes floats")};
-  Instruction* a = s.Convert(s.operand(0), ElementType::kF64);
-  Instruction* b = s.Convert(s.operand(1), ElementType::kF64);
-  Instruction* c = s.Convert(s.operand(2), ElementType::kF64);
-  Instruction* plain = s.Add(kAdd, {s.Add(kMultiply, {a, b}), c});
-  if (type != ElementType::kF64) return {s.Convert(plain, type)};
-  Instruction* exact = CompensatedMultiplyAdd(s, a, b, c);
-  // The plain sum has the right infinities and signs of zero.
-  Instruction* is_better =
-      s.Add(kAnd, {s.Add(kIsFinite, {exact}), s.Compare(Direction::kNe, exact, plain)});
-  return {s.Add(kSelect, {is_better, exact, plain})};
 }
 
 Values IsInfinite(Scope& s) {

@@ -12,7 +12,6 @@ Values Conjugate(Scope& s);
 Values ConstantLike(Scope& s);
 Values Exp2(Scope& s);
 Values Log2(Scope& s);
-Values FusedMultiplyAdd(Scope& s);
 Values IsInfinite(Scope& s);  // Whether the row's opcode turns the operand into +inf.
 Values Square(Scope& s);
 

@@ -52,7 +52,7 @@ constexpr OpSpec kOps[] = {
     {"exponential", Elementwise, kExp, 2, kAccuracy},
     {"exponential_minus_one", Elementwise, kExpm1, 2, kAccuracy},
     {"exp2", Exp2, kNone, 1, "result_accuracy"},
-    {"fma", FusedMultiplyAdd},
+    {"fma", Elementwise, kFma},
     {"floor", Elementwise, kFloor},
     {"imag", Elementwise, kImag},
     {"is_finite", Elementwise, kIsFinite},
