@@ -39,8 +39,11 @@ class RowEmitter {
   void Emit() {
     KeepCostlyValues();
     if (band_ == 1) {
-      tile_.FixRowValues(
-          first_row_, [&](const Instruction& reduce) { return FoldByLanes(reduce, first_row_); });
+      tile_.FixRowValues(first_row_, [&](const Instruction& reduce) {
+        const ReorderedFold fold(lanes_, tile_.evaluator, reduce);
+        return fold.Finish(CombineLanes(FoldIntoLanes(fold, first_row_),
+                                        [&](const Values& pair) { return fold.Merge(pair); }));
+      });
     } else {
       KeepRowValues();
     }
@@ -73,15 +76,33 @@ class RowEmitter {
                         [&](const Affine& row) { body(first_row_ + row); });
   }
 
-  // Room on the stack for `count` elements of one of a member's results.
-  struct Slot {
-    Value memory;
-    ElementType type;
-  };
-  Slot Allocate(ElementType result, int64_t count) {
-    const ElementType type = HeldType(result);
-    return {ir_.Allocate(MemoryType(type), count * static_cast<int64_t>(ComponentCount(type))),
-            type};
+  // Room on the stack for `count` elements of each of a member's results.
+  using Store = std::vector<std::pair<Value, ElementType>>;
+  Store Allocate(const Instruction& member, int64_t count) {
+    Store store;
+    for (const Shape& result : member.shape.Leaves()) {
+      const ElementType type = HeldType(result.type);
+      store.emplace_back(
+          ir_.Allocate(MemoryType(type), count * static_cast<int64_t>(ComponentCount(type))), type);
+    }
+    return store;
+  }
+
+  Values Read(const Store& store, const Affine& place) {
+    Values components;
+    for (const auto& [memory, type] : store) {
+      components = Concatenate(components, lanes_.Load(memory, type, place));
+    }
+    return components;
+  }
+
+  void Write(const Values& components, const Store& store, const Affine& place) {
+    auto next = components.begin();
+    for (const auto& [memory, type] : store) {
+      const auto after = next + static_cast<int64_t>(ComponentCount(type));
+      lanes_.Store({next, after}, memory, type, place);
+      next = after;
+    }
   }
 
   void KeepCostlyValues() {
@@ -108,15 +129,15 @@ class RowEmitter {
   }
 
   void Keep(const Instruction& member) {
-    const Slot slot = Allocate(member.type(), band_ * length_);
+    const Store store = Allocate(member, band_ * length_);
     tile_.evaluator.SetOverride(
         member, [=, this, filled_in = std::optional<int>()](
                     const Affine& position, absl::FunctionRef<Values()> compute) mutable {
           const Affine place = position - first_row_ * length_;
-          if (filled_in && filled_in != pass_) return lanes_.Load(slot.memory, slot.type, place);
+          if (filled_in && filled_in != pass_) return Read(store, place);
           filled_in = pass_;
           Values value = compute();
-          lanes_.Store(value, slot.memory, slot.type, place);
+          Write(value, store, place);
           return value;
         });
   }
@@ -128,37 +149,56 @@ class RowEmitter {
           (ElementCost(*member) == 0 && member->opcode != Opcode::kReduce)) {
         continue;
       }
-      std::vector<Slot> slots;
-      for (const Shape& result : member->shape.Leaves())
-        slots.push_back(Allocate(result.type, band_));
-      const auto keep = [&](const Affine& row, const Values& components) {
-        auto next = components.begin();
-        for (const Slot& slot : slots) {
-          const auto after = next + static_cast<int64_t>(ComponentCount(slot.type));
-          lanes_.Store({next, after}, slot.memory, slot.type, row - first_row_);
-          next = after;
-        }
-      };
-      if (ReducedRows(*member) && CanReorder(*member) && !IsBetterAcrossRows(*member)) {
-        ForEachRow([&](const Affine& row) { keep(row, FoldByLanes(*member, row)); });
-      } else {
-        AcrossRows([&](const Affine& row) { keep(row, tile_.evaluator.AtPosition(*member, row)); });
-      }
-      tile_.evaluator.SetOverride(*member, [=, this](const Affine& row, auto) {
-        Values components;
-        for (const Slot& slot : slots) {
-          components =
-              Concatenate(components, lanes_.Load(slot.memory, slot.type, row - first_row_));
-        }
-        return components;
-      });
+      const Store store =
+          ReducedRows(*member) && CanReorder(*member) ? FoldRows(*member) : ComputeRows(*member);
+      tile_.evaluator.SetOverride(
+          *member, [=, this](const Affine& row, auto) { return Read(store, row - first_row_); });
     }
   }
 
-  // Merging the lanes of an argmax costs more than gathering a short row. It picks among its
-  // inputs, so the order does not show.
-  bool IsBetterAcrossRows(const Instruction& reduce) const {
-    return reduce.shape.is_tuple() && length_ <= 32;
+  Store ComputeRows(const Instruction& member) {
+    Store store = Allocate(member, band_);
+    AcrossRows([&](const Affine& row) {
+      Write(tile_.evaluator.AtPosition(member, row), store, row - first_row_);
+    });
+    return store;
+  }
+
+  // Merges the lanes of all rows at once, in the order of CombineLanes().
+  Store FoldRows(const Instruction& reduce) {
+    const ReorderedFold fold(lanes_, tile_.evaluator, reduce);
+    const int band = static_cast<int>(band_);
+    Store store = Allocate(reduce, band_ * band_);
+    int width = 0;
+    ForEachRow([&](const Affine& row) {
+      const Values parts = FoldIntoLanes(fold, row);
+      width = parts[0].lanes;
+      lanes_.OnFirstLanes(ir_.Index(width), width, [&](const Affine& lane) {
+        Write(parts, store, (row - first_row_) * width + lane);
+      });
+    });
+    for (int half = width / 2; half > 0; half /= 2) {
+      lanes_.ForEach(half, {}, [&](const Affine& vector, const Values&) {
+        lanes_.OnFirstLanes(ir_.Index(band), band, [&](const Affine& lane) {
+          const Values first = Read(store, vector * 2 * band + lane);
+          const Values second = Read(store, (vector * 2 + 1) * band + lane);
+          Values pair;
+          for (const int start : {0, half}) {
+            std::vector<int32_t> picks(band);
+            for (int i = 0; i < band; ++i) picks[i] = start + i + i / half * half;
+            for (size_t c = 0; c < first.size(); ++c) {
+              pair.push_back(ir_.Shuffle(first[c], second[c], picks));
+            }
+          }
+          Write(fold.Merge(pair), store, vector * band + lane);
+        });
+        return Values{};
+      });
+    }
+    AcrossRows([&](const Affine& row) {
+      Write(fold.Finish(Read(store, row - first_row_)), store, row - first_row_);
+    });
+    return store;
   }
 
   // Deals a row out to lanes, in runs that `values` reads contiguously.
@@ -178,17 +218,16 @@ class RowEmitter {
     return results;
   }
 
-  Values FoldByLanes(const Instruction& reduce, const Affine& row) {
-    const ReorderedFold fold(lanes_, tile_.evaluator, reduce);
+  // Leaves a part of the row's fold in each lane: in one register, if the row is in a band.
+  Values FoldIntoLanes(const ReorderedFold& fold, const Affine& row) {
     // A cheap body would wait for its own last result, unless there are several to work on.
     const int64_t cost = ExpressionCost(*fold.inputs()[0]);
-    const int registers = length_ < 256 || cost > 6 ? 1 : cost > 3 || !fold.commutes() ? 2 : 4;
-    const Values carried =
-        Pass(fold.inputs(), row, registers, fold.start(),
-             [&](const Affine& position, const Values& folded) {
-               return fold.Step(folded, tile_.evaluator.AllAtPosition(fold.inputs(), position));
-             });
-    return fold.Finish(CombineLanes(carried, [&](const Values& pair) { return fold.Merge(pair); }));
+    const bool is_short = band_ > 1 || length_ < 256;
+    const int registers = is_short || cost > 6 ? 1 : cost > 3 || !fold.commutes() ? 2 : 4;
+    return Pass(fold.inputs(), row, registers, fold.start(),
+                [&](const Affine& position, const Values& folded) {
+                  return fold.Step(folded, tile_.evaluator.AllAtPosition(fold.inputs(), position));
+                });
   }
 
   const TileContext& tile_;

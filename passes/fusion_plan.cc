@@ -24,6 +24,9 @@ using enum Opcode;
 // A kernel's weight counts its instructions and their operands. The limit bounds the emitter's
 // recursion and LLVM's time, and keeps a launch within CUDA's 4096 bytes of parameters.
 constexpr int kMaxKernelWeight = 480;
+// On the host, where a cut would send many large arrays through memory.
+constexpr int kMaxLargeKernelWeight = 1920;
+constexpr int64_t kMinLargeKernelElements = 1 << 14;
 // Of an expression that is repeated in each kernel that wants it.
 constexpr int kMaxFreeWeight = 24;
 // A shared value larger than this is worth computing once, apart from its per-replica users.
@@ -242,6 +245,12 @@ class Planner {
     return weight;
   }
 
+  int MaxWeight(const Kernel& kernel) const {
+    const bool is_large =
+        platform_ == Platform::kHost && kernel.elements >= kMinLargeKernelElements;
+    return is_large ? kMaxLargeKernelWeight : kMaxKernelWeight;
+  }
+
   // Free instructions are cheaper to repeat than to store: those that only change the index, and
   // simple arithmetic on scalars or on what is generated from scalars and iotas.
   void FindFree(const Instruction& instruction) {
@@ -278,7 +287,7 @@ class Planner {
     const bool loses_sharing = uniformity_.IsShared(instruction) && !kernel.shared &&
                                elements > kMaxRepeatedSharedElements;
     return !IsRepeated(instruction, demand) && !loses_sharing &&
-           kernel.weight + Weight(instruction) <= kMaxKernelWeight;
+           kernel.weight + Weight(instruction) <= MaxWeight(kernel);
   }
 
   void Place(Instruction* instruction) {
@@ -456,7 +465,7 @@ class Planner {
       merged.has_column_loops |= kernel.has_column_loops;
       merged.tiled_transposes += kernel.tiled_transposes;
     }
-    if (merged.weight > kMaxKernelWeight || !FitsDomain(parts, merged) ||
+    if (merged.weight > MaxWeight(merged) || !FitsDomain(parts, merged) ||
         !StaysAligned(kernels_[id].members, dependent, merged.rows)) {
       return false;
     }
