@@ -19,6 +19,8 @@ class KernelSet {
  public:
   explicit KernelSet(const Backend& backend) : backend_(backend) {}
 
+  const Target::Traits& traits() const { return backend_.traits(); }
+
   // Equal kernels get the same id. A fusion takes one for each of its tilings, to be run in turn.
   std::vector<KernelId> Add(const Computation& fusion, int64_t replicas);
   KernelId Add(const Fold& fold);

@@ -29,7 +29,10 @@ cc_library(
         "lower_algorithm.cc",
         "lower_communication.cc",
         "lower_library_call.cc",
-    ] + glob(["merging/*"]),
+    ] + glob([
+        "chains/*",
+        "merging/*",
+    ]),
     hdrs = [
         "compile_folds.h",
         "compiler.h",

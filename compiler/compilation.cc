@@ -4,6 +4,7 @@
 
 #include "base/nans/finding.h"
 #include "base/status.h"
+#include "compiler/chains/chains.h"
 #include "compiler/fusion_buffers.h"
 #include "compiler/lower.h"
 #include "compiler/merging/merge_kernels.h"
@@ -99,6 +100,10 @@ absl::Status Compilation::Optimize() {
   AnalyzeAndSchedule();
   Fuse(module_, uniformity_, platform_, options_.optimize);
   AnalyzeAndSchedule();
+  if (options_.optimize && platform_ == Platform::kHost &&
+      FormChains(module_, uniformity_, backend_->traits(), topology_.mean_slice_size())) {
+    AnalyzeAndSchedule();
+  }
   const bool can_overlap = platform_ == Platform::kCuda || target_.in_cluster;
   if (can_overlap && topology_.slice_count() > 1 && uniformity_.lockstep()) {
     overlapped_ = OverlapExchanges(module_, topology_);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/status.h"
+#include "compiler/chains/chains.h"
 #include "passes/builder.h"
 #include "passes/custom_calls/custom_calls.h"
 #include "passes/library_calls.h"
@@ -83,6 +84,7 @@ absl::StatusOr<ThunkSpec> LowerCustomCall(const Lowering& lowering, const Step& 
 
 std::vector<Operation> LowerCompute(const Lowering& lowering, const Step& step) {
   if (step.is_copy) return LowerCopy(lowering, step);
+  if (IsChain(*step.instruction)) return {LowerChain(lowering, step)};
   if (IsLibraryCall(*step.instruction)) return {LowerLibraryCall(lowering, step)};
   return LowerKernels(lowering, *step.instruction->callees[0], step);
 }

@@ -1,6 +1,9 @@
 // From the steps of buffer assignment to thunk descriptors and the kernels that they call.
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include "absl/status/statusor.h"
 #include "base/host_call.h"
 #include "codegen/kernel_set.h"
@@ -34,6 +37,14 @@ Operation LowerLibraryCall(const Lowering& lowering, const Step& step);
 
 // For one that sorts or solves. Nothing for the others.
 std::optional<Operation> LowerAlgorithm(const Lowering& lowering, const Step& step);
+
+// The buffers of a call's operands and of its result.
+struct CallBuffers {
+  std::vector<BufferSlice> operands;
+  BufferSlice result;
+};
+// For the computation of such a fusion. Null unless it holds a dot.
+std::optional<GemmOp> LowerGemm(const Computation& fusion, const CallBuffers& buffers);
 
 // Without its buffers.
 ConvolutionOp DescribeConvolution(const Instruction& convolution);

@@ -9,18 +9,12 @@
 namespace thunkrt {
 namespace {
 
-// The buffers of a call's operands and of its result.
-struct CallBuffers {
-  std::vector<BufferSlice> operands;
-  BufferSlice result;
-};
-
 GemmOp::Matrix Bind(MatrixView view, const BufferSlice& buffer, ElementType type) {
   return {buffer, view.offset, view.row_stride, view.column_stride, std::move(view.batch_strides),
           type};
 }
 
-GemmOp LowerGemm(const Computation& fusion, const Instruction& dot, const CallBuffers& buffers) {
+GemmOp LowerDot(const Computation& fusion, const Instruction& dot, const CallBuffers& buffers) {
   const auto operand = [&](int which) {
     return Bind(
         *ViewAsMatrix(*dot.operands[which], *fusion.parameters()[which], DotMatrixDims(dot, which)),
@@ -46,14 +40,7 @@ GemmOp LowerGemm(const Computation& fusion, const Instruction& dot, const CallBu
                   buffers.result, root.type()),
       .highest_precision = dot.attr<DotAttr>().highest_precision,
       .epilogue = {epilogue.scale, extra(epilogue.addend), extra(epilogue.bias), epilogue.gelu}};
-  if (op.out.column_stride != 1) {
-    // The transpose of a product is the product of the transposes, in the other order.
-    std::swap(op.lhs, op.rhs);
-    std::swap(op.m, op.n);
-    for (GemmOp::Matrix* matrix : {&op.lhs, &op.rhs, &op.out}) {
-      std::swap(matrix->row_stride, matrix->column_stride);
-    }
-  }
+  if (op.out.column_stride != 1) op.Transpose();
   return op;
 }
 
@@ -116,14 +103,21 @@ ConvolutionOp DescribeConvolution(const Instruction& convolution) {
           convolution.operand_shape(1).dims, convolution.dims()};
 }
 
+std::optional<GemmOp> LowerGemm(const Computation& fusion, const CallBuffers& buffers) {
+  for (const Instruction* member : fusion.instructions()) {
+    if (member->opcode == Opcode::kDot) return LowerDot(fusion, *member, buffers);
+  }
+  return std::nullopt;
+}
+
 Operation LowerLibraryCall(const Lowering& lowering, const Step& step) {
   if (std::optional<Operation> algorithm = LowerAlgorithm(lowering, step))
     return *std::move(algorithm);
   CallBuffers buffers{.result = lowering.slice(step.results[0])};
   for (const BufferId id : step.operands) buffers.operands.push_back(lowering.slice(id));
   const Computation& fusion = *step.instruction->callees[0];
+  if (std::optional<GemmOp> gemm = LowerGemm(fusion, buffers)) return *std::move(gemm);
   for (const Instruction* member : fusion.instructions()) {
-    if (member->opcode == Opcode::kDot) return LowerGemm(fusion, *member, buffers);
     if (member->opcode == Opcode::kFft) return LowerFft(*member, buffers);
   }
   return lowering.platform == Platform::kCuda ? LowerForCudnn(fusion, buffers)

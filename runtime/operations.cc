@@ -3,8 +3,19 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <utility>
+
+#include "base/arithmetic.h"
 
 namespace thunkrt {
+
+void GemmOp::Transpose() {
+  std::swap(lhs, rhs);
+  std::swap(m, n);
+  for (Matrix* matrix : {&lhs, &rhs, &out}) std::swap(matrix->row_stride, matrix->column_stride);
+}
+
+int64_t ChainOp::slabs() const { return matrices * CeilDiv(rows, slab_rows); }
 
 int64_t PhaseCount(const WindowDim& window, int64_t outputs) {
   return std::min(outputs, window.base_dilation / std::gcd(window.stride, window.base_dilation));
@@ -58,7 +69,7 @@ const char* KindOf(const Operation& operation) {
                                    "form-q",   "multiply-by-q",    "eigh", "svd"};
     return kKinds[static_cast<size_t>(op->kind)];
   }
-  constexpr std::array kKinds = {"kernel", "copy", "gemm", "convolution", "fft", "sort"};
+  constexpr std::array kKinds = {"kernel", "copy", "gemm", "convolution", "fft", "sort", "chain"};
   static_assert(kKinds.size() + 1 == std::variant_size_v<Operation>);
   return kKinds[operation.index()];
 }
@@ -74,6 +85,7 @@ OperationUses UsesOf(const Operation& operation) {
     return uses;
   }
   if (const auto* op = std::get_if<FftOp>(&operation)) return {{op->input}, {op->output}};
+  if (const auto* op = std::get_if<ChainOp>(&operation)) return {op->operands, op->results};
   if (const auto* op = std::get_if<SortOp>(&operation)) return {op->operands, op->results};
   if (const auto* op = std::get_if<MatrixOp>(&operation)) return {op->operands, op->results};
   const auto& op = std::get<ConvolutionOp>(operation);

@@ -58,6 +58,9 @@ struct GemmOp {
   Matrix out;                      // m x n, with a column stride of 1.
   bool highest_precision = false;  // Rules out TF32, and the short sums that f8 may use.
   Epilogue epilogue;
+
+  // The transpose of a product is the product of the transposes, in the other order.
+  void Transpose();
 };
 
 // A convolution of row-major arrays. The host computes only an output, in the types of a GemmOp. On
@@ -150,7 +153,23 @@ struct MatrixOp {
   std::vector<BufferSlice> results;
 };
 
-using Operation = std::variant<KernelOp, CopyOp, GemmOp, ConvolutionOp, FftOp, SortOp, MatrixOp>;
+// Steps that each read from those before, and that go through all of them a *slab* at a time: some
+// rows of one matrix of a batch. What only the steps use has no buffer. Only on the host.
+struct ChainOp {
+  int64_t matrices = 1;  // In the batch of each product.
+  int64_t rows = 1;      // The `m` of each product, or 1 if slabs are whole matrices.
+  int64_t slab_rows = 1;
+  // Their buffers' allocations number whole arrays: the operands, the results, then the inner ones.
+  // A kernel has equally many tiles for each row, and a product's result may be column-major.
+  std::vector<std::variant<KernelOp, GemmOp>> steps;
+  std::vector<BufferSlice> operands;
+  std::vector<BufferSlice> results;
+
+  int64_t slabs() const;
+};
+
+using Operation =
+    std::variant<KernelOp, CopyOp, GemmOp, ConvolutionOp, FftOp, SortOp, ChainOp, MatrixOp>;
 
 struct OperationUses {
   std::vector<BufferSlice> reads;

@@ -21,6 +21,7 @@ cc_binary(
         "harness.h",
         "host_algorithms_test.cc",
         "host_kernels_test.cc",
+        "host_products_test.cc",
         "host_scatter_test.cc",
         "math_test.cc",
         "mesh_test.cc",

@@ -115,6 +115,14 @@ class Lister {
     return absl::StrCat("sort", Flow(UsesOf(op)), ", length=", op.length, " kept=", op.kept,
                         " lines=", op.outer * op.inner);
   }
+  std::string Spell(const ChainOp& op) const {
+    const auto append = [](std::string* out, const std::variant<KernelOp, GemmOp>& step) {
+      const auto* kernel = std::get_if<KernelOp>(&step);
+      *out += kernel != nullptr ? absl::StrCat("kernel #", kernel->kernel) : "gemm";
+    };
+    return absl::StrCat("chain", Flow(UsesOf(op)), ", ", Counted(op.slabs(), "slab"), " of ",
+                        absl::StrJoin(op.steps, ", then ", append));
+  }
   std::string Spell(const MatrixOp& op) const {
     return absl::StrCat(KindOf(op), Flow(UsesOf(op)), ", ", Name(op.type), " ", op.rows, "x",
                         op.columns, " batch=", op.batch);

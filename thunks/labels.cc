@@ -26,6 +26,13 @@ double FlopsOf(const Operation& operation) {
   if (const auto* op = std::get_if<GemmOp>(&operation)) {
     return 2 * Real(op->m) * Real(op->n) * Real(op->k) * Real(Product(op->batch));
   }
+  if (const auto* op = std::get_if<ChainOp>(&operation)) {
+    double flops = 0;
+    for (const auto& step : op->steps) {
+      if (const auto* gemm = std::get_if<GemmOp>(&step)) flops += FlopsOf(*gemm);
+    }
+    return flops;
+  }
   if (const auto* op = std::get_if<ConvolutionOp>(&operation)) {
     return 2 * Real(Product(op->output_dims)) * Real(Product(op->kernel_dims)) /
            Real(op->kernel_dims[op->geometry.kernel_output_feature]);

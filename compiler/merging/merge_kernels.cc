@@ -39,6 +39,11 @@ void MarkLaunched(const ThunkSpec& spec, codegen::KernelSet& kernels) {
     if (const auto* op = std::get_if<KernelOp>(&compute->operation)) {
       kernels.SetLaunched(op->kernel);
     }
+    if (const auto* chain = std::get_if<ChainOp>(&compute->operation)) {
+      for (const auto& step : chain->steps) {
+        if (const auto* op = std::get_if<KernelOp>(&step)) kernels.SetLaunched(op->kernel);
+      }
+    }
   } else if (const auto* collective = std::get_if<CollectiveSpec>(&spec.what)) {
     const FoldKernels& folds = collective->folds;
     for (const KernelId id : {folds.copy, folds.reduce, folds.to_partial, folds.from_partial}) {

@@ -52,6 +52,8 @@ absl::StatusOr<HostBatch::Call> HostBatch::PrepareCall(const Operation& operatio
     ASSIGN_OR_RETURN(call.library, PrepareGemm(*gemm, workers));
   } else if (const auto* convolution = std::get_if<ConvolutionOp>(&operation)) {
     ASSIGN_OR_RETURN(call.library, PrepareConvolution(*convolution, workers));
+  } else if (const auto* chain = std::get_if<ChainOp>(&operation)) {
+    ASSIGN_OR_RETURN(call.library, PrepareChain(*chain));
   } else {
     call.library = PrepareAlgorithm(operation, pool);
     call.shares_itself = true;
@@ -121,6 +123,7 @@ void HostBatch::SetApartWhatSharesItself(int workers) {
 
 void HostBatch::Bind(const KernelLibrary& library) {
   for (Call& call : calls_) {
+    if (call.library != nullptr) call.library->Bind(library);
     if (call.kernel == kNoKernel) continue;
     call.function = reinterpret_cast<HostArrayKernel>(library.kernels[call.kernel].host_function);
     CHECK(call.function != nullptr);
