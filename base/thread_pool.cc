@@ -25,6 +25,20 @@ bool SpinUntil(Condition condition) {
   return false;
 }
 
+// Linux often wakes a thread on its waker's core, and may take a tenth of a second to part them.
+void LeaveCore(int core) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0) {
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+  }
+}
+
+// Where the latest call to any pool came from.
+std::atomic<int> callers_core = -1;
+
 }  // namespace
 
 int ThreadPool::DefaultSize() {
@@ -56,6 +70,7 @@ void ThreadPool::ParallelFor(int64_t count, Body body) {
     shares_[worker].next.store(count * worker / size_, std::memory_order_relaxed);
     shares_[worker].end = count * (worker + 1) / size_;
   }
+  if (const int core = sched_getcpu(); core != callers_core) callers_core = core;
   ++epoch_;
   if (sleepers_ > 0) {
     const std::scoped_lock lock(mutex_);
@@ -80,6 +95,7 @@ void ThreadPool::TakeTasks(int worker) {
 }
 
 void ThreadPool::Work(int worker) {
+  const bool has_own_core = worker < DefaultSize();
   uint64_t seen = 0;
   const auto has_news = [&] { return epoch_ != seen || stopping_; };
   while (true) {
@@ -90,6 +106,7 @@ void ThreadPool::Work(int worker) {
       --sleepers_;
     }
     if (stopping_) return;
+    if (has_own_core && sched_getcpu() == callers_core) LeaveCore(callers_core);
     // The caller closes the epoch before it counts helpers, so either it waits for us or we see
     // that the call is over.
     ++helpers_;
