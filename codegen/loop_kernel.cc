@@ -15,21 +15,32 @@ using enum Opcode;
 // Code that follows a concatenation is repeated for each piece, up to this many instructions.
 constexpr int64_t kMaxRepeatedInstructions = 200;
 
-// In units of 32 bits for each lane.
-int Registers(const Computation& fusion) {
-  const Instruction& root = *fusion.root();
+// Side by side, long chains of dependent steps keep the processor's units busy. Beyond the upper
+// cost, their values no longer fit in its registers.
+constexpr int64_t kMinInterleavedCost = 20;
+constexpr int64_t kMaxInterleavedCost = 300;
+constexpr int64_t kMinInterleavedNanoseconds = 100'000;
+
+// As LaneBuilder::WidthFor() counts them: for elements of 32 bits.
+int Registers(const TileContext& tile) {
+  const Instruction& root = *tile.fusion.root();
   // Several sums side by side hide the latency of one. The code grows with that, so the body must
   // be small.
   if (root.opcode == kReduce && !root.shape.is_tuple() && !IsShortReduce(root)) {
     return ExpressionCost(*root.operands[0]) <= 4 ? 4 : 1;
   }
   int widest = 1;
-  for (const Instruction* member : fusion.instructions()) {
+  int64_t cost = 0;
+  for (const Instruction* member : tile.fusion.instructions()) {
     if (member->opcode == kTuple || Product(ResultDims(*member)) == 1) continue;
     if (member->shape.is_tuple()) return 1;
     widest = std::max(widest, BitWidth(RegisterType(member->type())) / 8);
+    cost += ElementCost(*member);
   }
-  return std::max(4 / widest, 1);
+  const bool interleaves = tile.lanes.target().traits().has_avx512() &&
+                           tile.tiling.nanoseconds >= kMinInterleavedNanoseconds &&
+                           cost >= kMinInterleavedCost && cost <= kMaxInterleavedCost;
+  return interleaves ? 4 : std::max(4 / widest, 1);
 }
 
 int64_t ElementCount(const Tiling& tiling) { return tiling.outer * tiling.inner * tiling.group; }
@@ -67,7 +78,7 @@ void EmitLoopTile(const TileContext& tile) {
   if (tile.tiling.group > 1) return EmitGroups(tile);
   LaneBuilder& lanes = tile.lanes;
   const int64_t length = tile.tiling.inner;
-  const int registers = Registers(tile.fusion);
+  const int registers = Registers(tile);
   const auto emit_at = [&](const Affine& column) {
     const Affine position = tile.line * length + column;
     tile.StoreResults(tile.ResultsAt(ElementCount(tile.tiling), position), position);
