@@ -33,7 +33,7 @@ need_packages() {
 need_build_packages() {
   need_packages bazel-bootstrap zip clang-22 lld-22 llvm-22-dev libmlir-22-dev libabsl-dev \
     libzip-dev libcli11-dev nlohmann-json3-dev libgtest-dev libgmock-dev zlib1g-dev \
-    libgloo-dev libhwy-dev protobuf-compiler libprotobuf-dev python3-numpy
+    libgloo-dev protobuf-compiler libprotobuf-dev python3-numpy
 }
 
 # For mpirun, and for network namespaces.

@@ -19,12 +19,7 @@ PYTHON_SHIM = "tools/libthunkrt_python.so"
 # Debian has these only as shared libraries, with the same symbols as any other release. In a
 # process that has one, such as TensorFlow's Protobuf or PyTorch's Gloo, each would call into the
 # other. So we carry copies in which the symbols that contain these words have a prefix.
-PRIVATE_LIBRARIES = {
-    "libprotobuf-lite": "6google8protobuf",
-    "libgloo": "4gloo",
-    "libhwy": "3hwy",
-    "libhwy_contrib": "3hwy",
-}
+PRIVATE_LIBRARIES = {"libprotobuf-lite": "6google8protobuf", "libgloo": "4gloo"}
 
 
 def output_of(*command: str | Path) -> str:
@@ -60,30 +55,23 @@ def stage(places: Mapping[Path, Path]) -> None:
             renamed[soname] = soname.replace("lib", "libthunkrt_", 1)
             shutil.copyfile(path, library_folder / renamed[soname])
             defined = output_of("nm", "--dynamic", "--defined-only", "--just-symbols", path)
-            symbols += [symbol.partition("@")[0] for symbol in defined.split() if word in symbol]
+            symbols += [symbol for symbol in defined.split() if word in symbol]
 
     with tempfile.NamedTemporaryFile("w") as table:
         print("\n".join(f"{name} thunkrt_{name}" for name in symbols), file=table, flush=True)
         for soname in renamed.values():
             _patch(library_folder / soname, "--rename-dynamic-symbols", table.name)
             _patch(library_folder / soname, "--set-soname", soname)
-            if _use_private_copies(library_folder / soname, renamed):
-                _patch(library_folder / soname, "--set-rpath", "$ORIGIN")
         for source, place in places.items():
             place.parent.mkdir(parents=True, exist_ok=True)
             subprocess.run(["llvm-strip-22", "-o", place, source], check=True)
             place.chmod(0o755)
             _patch(place, "--set-rpath", "$ORIGIN/" + os.path.relpath(library_folder, place.parent))
-            if _use_private_copies(place, renamed):
+            needed = output_of("patchelf", "--print-needed", place).split()
+            for soname in sorted(renamed.keys() & needed):
+                _patch(place, "--replace-needed", soname, renamed[soname])
+            if renamed.keys() & needed:
                 _patch(place, "--rename-dynamic-symbols", table.name)
-
-
-def _use_private_copies(binary: Path, renamed: Mapping[str, str]) -> bool:
-    """Says whether the binary needs any."""
-    needed = sorted(renamed.keys() & output_of("patchelf", "--print-needed", binary).split())
-    for soname in needed:
-        _patch(binary, "--replace-needed", soname, renamed[soname])
-    return bool(needed)
 
 
 def _patch(binary: Path, *arguments: str) -> None:

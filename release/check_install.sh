@@ -21,7 +21,7 @@ refuse "Macros or LLVM in headers" "$(grep -rE '#define|(llvm|mlir)(::|/)' "$pre
 symbols=$(nm --dynamic --demangle "$prefix/lib/libthunkrt.so")
 refuse "Foreign exports" "$(grep -E '^[0-9a-f]' <<<"$symbols" | grep -Ev '^\S+ . ([a-zA-Z ]+ for )?thunkrt::')"
 refuse "Symbols that could clash" \
-  "$(grep -v ' thunkrt_' <<<"$symbols" | grep -E 'llvm::|mlir::|protobuf::|gloo::|hwy::')"
+  "$(grep -v ' thunkrt_' <<<"$symbols" | grep -E 'llvm::|mlir::|protobuf::|gloo::')"
 "$prefix/bin/thunkrt" run "$ROOT/examples/softmax_mean.hlo" --backend host --processes 2 >/dev/null
 
 # Each header alone, unless the same ones have passed before.

@@ -97,6 +97,30 @@ TEST(HostAlgorithms, SortsBySeveralKeysAlongAnyAxis) {
   }
 }
 
+TEST(HostAlgorithms, SortsByAFunctionOfEachElement) {
+  for (const auto& [type, key] : {std::pair("c64", "f32[] abs"),
+                                  {"c64", "f32[] imag"},
+                                  {"s32", "s32[] popcnt"},
+                                  {"f8e4m3fn", "f8e4m3fn[] negate"},
+                                  {"s4", "s4[] negate"}}) {
+    for (const char* pair : {"x, y", "y, x"}) {
+      const std::string order = Substitute(R"(order {
+          a = $0[] parameter(0)
+          b = $0[] parameter(1)
+          x = $1(a)
+          y = $1(b)
+          ROOT first = pred[] compare($2), direction=LT
+        })",
+                                           type, key, pair);
+      ExpectSame(Entry(Substitute("v = $0[2,50] parameter(0)\n s = $0[2,50] sort(v), "
+                                  "dimensions={1}, to_apply=order",
+                                  type),
+                       order),
+                 {Choose(type[0] == 'c' ? 200 : 100, kSmall)}, ": sort(");
+    }
+  }
+}
+
 TEST(HostAlgorithms, TopK) {
   for (const char* type : {"f32", "bf16", "f64"}) {
     for (const auto& [k, largest] : {std::pair(1, "true"), {7, "false"}, {300, "true"}}) {

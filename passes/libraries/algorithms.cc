@@ -161,6 +161,14 @@ bool HostHasAlgorithm(const Instruction& instruction) {
 }
 
 void CallAlgorithms(Module& module, Computation& computation) {
+  if (std::ranges::any_of(computation.instructions(), [](const Instruction* each) {
+        return each->opcode == kSort && !HostHasAlgorithm(*each);
+      })) {
+    Rewrite(
+        computation, [&](Builder& builder, const Instruction& each, const Instructions& operands) {
+          return each.opcode == kSort ? ComputeKeysAhead(module, builder, each, operands) : nullptr;
+        });
+  }
   if (std::ranges::none_of(computation.instructions(),
                            [](const Instruction* each) { return HostHasAlgorithm(*each); })) {
     return;

@@ -34,10 +34,7 @@ cc_library(
         exclude = COMMON + TESTS,
     ),
     local_defines = ["THUNKRT_VECTOR_BYTES=%d" % bytes],
-    deps = [
-        ":common",
-        "//third_party:highway",
-    ],
+    deps = [":common"],
 ) for name, bytes in [
     ("avx512", 64),
     ("avx2", 32),

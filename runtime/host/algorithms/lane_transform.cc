@@ -75,6 +75,7 @@ template <int kRadix, typename R, typename E>
     total += sums[j];
   }
   put(0, total);
+#pragma unroll(kRadix == 0 ? 1 : kRadix / 2)
   for (int k = 1; k <= radix / 2; ++k) {
     E even = first;
     E odd{};
@@ -164,7 +165,7 @@ double LaneTransform<R>::Cost(int64_t n) {
   double cycles = 0;
   int64_t bytes = n * int64_t{sizeof(Element)};
   for (const int radix : radices) {
-    cycles += radix <= 8 ? 3 : 2 + radix;
+    cycles += radix <= 8 ? 3 : radix <= 13 ? 7 : 2 + radix;
     cycles += bytes > 32 * kCacheBytes ? 12 : bytes > 2 * kCacheBytes ? 3 : 0;
     bytes /= radix;
   }
@@ -231,7 +232,7 @@ void LaneTransform<R>::RunStages(Element* data, size_t first) const {
         RunStage<0, R>(stage, data, blocks);
       }
     };
-    run.template operator()<8, 4, 2, 3, 5, 7>();
+    run.template operator()<8, 4, 2, 3, 5, 7, 11, 13>();
     if (stage.radix * stage.span * int64_t{sizeof(Element)} > kCacheBytes) {
       for (int64_t k = 0; k < stage.radix; ++k) RunStages(data + k * stage.span, s + 1);
       return;

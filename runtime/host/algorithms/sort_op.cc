@@ -3,6 +3,7 @@
 // are equal, the next ones decide.
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "runtime/host/algorithms/entry_points.h"
 #include "runtime/host/algorithms/resources.h"
 #include "runtime/host/algorithms/sort_words.h"
@@ -82,6 +83,7 @@ struct Chunk {
   void* const* operands;
   void* const* results;
   int64_t lines;
+  ThreadPool& pool;
 };
 
 template <typename Word>
@@ -112,7 +114,7 @@ class Sorter {
     }
   }
 
-  void Run(void* const* buffers, int64_t begin, int64_t end) const {
+  void Run(void* const* buffers, int64_t begin, int64_t end, ThreadPool& pool) const {
     const size_t count = widths_.size();
     const size_t operands = op_.types.size();
     const auto length_of = [&](size_t i) { return i < operands ? op_.length : op_.kept; };
@@ -137,7 +139,7 @@ class Sorter {
         MoveLines(buffers[i], places[i], widths_[i], length_of(i), line, lines, i < operands);
       };
       for (size_t i = 0; copies && i < operands; ++i) move(i);
-      Sort({places.get(), places.get() + operands, lines});
+      Sort({places.get(), places.get() + operands, lines, chunk_lines_ == 1 ? pool : NoWorkers()});
       for (size_t i = operands; copies && i < count; ++i) move(i);
     }
   }
@@ -169,8 +171,11 @@ class Sorter {
     }
 
     const auto positions = static_cast<Word>(Ones(position_bits_));
-    for (int64_t i = 0; i < count; ++i) words[i] = i & positions;
-    AddDigit(0, chunk, words.get(), count, [](int64_t i) { return i; });
+    Share(chunk.pool, count, static_cast<double>(count) / 4, [&](int64_t begin, int64_t end) {
+      Word* const part = words.get() + begin;
+      for (int64_t i = 0; i < end - begin; ++i) part[i] = (begin + i) & positions;
+      AddDigit(0, chunk, part, end - begin, [=](int64_t i) { return begin + i; });
+    });
     // A vector that holds the end of one line would wait for the store of the line before.
     const bool is_short = length <= kMaxNetworkWords;
     const Scratch<Word> apart(is_short ? count : 0);
@@ -179,7 +184,7 @@ class Sorter {
       if (is_short) {
         SortByNetwork(words.get() + first, sorted + first, length);
       } else {
-        SortWords(sorted + first, length);
+        SortWords(sorted + first, length, chunk.pool);
       }
       BreakTies(0, chunk, sorted + first, length);
     }
@@ -206,7 +211,7 @@ class Sorter {
     const auto positions = static_cast<Word>(Ones(position_bits_));
     for (int64_t i = 0; i < count; ++i) words[i] &= positions;
     AddDigit(digit, chunk, words, count, [=](int64_t i) { return words[i] & positions; });
-    SortWords(words, count);
+    SortWords(words, count, chunk.pool);
     BreakTies(digit, chunk, words, count);
   }
 
@@ -220,7 +225,9 @@ class Sorter {
 
   // For a top-k, a line is dealt into this many groups.
   int64_t GroupCount() const {
-    return RoundUp(op_.kept + op_.kept / 2, kVectorBytes / first_key_.bytes);
+    const int64_t lanes = kVectorBytes / first_key_.bytes;
+    // Several vectors of them do not wait for one another.
+    return RoundUp(std::max(op_.kept + op_.kept / 2, std::min(op_.length / 256, 8 * lanes)), lanes);
   }
   bool SelectsCandidates() const { return op_.keys.size() == 1 && op_.length >= 4 * GroupCount(); }
 
@@ -241,7 +248,7 @@ class Sorter {
       }
       const Scratch<std::common_type_t<U, uint32_t>> order(groups);
       for (int64_t g = 0; g < groups; ++g) order[g] = best[g];
-      SortWords(order.get(), groups);
+      SortWords(order.get(), groups, chunk.pool);
       const auto bar = static_cast<U>(order[op_.kept - 1]);
 
       int64_t ties = 0;  // Only the first k of those that equal the bar can matter.
@@ -264,15 +271,18 @@ class Sorter {
   // `stride` is from one line's words to the next one's.
   void Deliver(const Chunk& chunk, const Word* words, int64_t stride) const {
     const auto positions = static_cast<Word>(Ones(position_bits_));
+    const int64_t lines = chunk.lines;
     const int64_t kept = op_.kept;
     const int64_t length = op_.length;
     for (size_t r = 0; r < op_.sources.size(); ++r) {
       const auto fill = [&]<typename E>(E* out, const auto& element) {
-        for (int64_t line = 0; line < chunk.lines; ++line) {
-          for (int64_t i = 0; i < kept; ++i) {
-            out[line * kept + i] = element(words[line * stride + i] & positions, line);
+        Share(chunk.pool, kept, static_cast<double>(kept) / 2, [=](int64_t begin, int64_t end) {
+          for (int64_t line = 0; line < lines; ++line) {
+            for (int64_t i = begin; i < end; ++i) {
+              out[line * kept + i] = element(words[line * stride + i] & positions, line);
+            }
           }
-        }
+        });
       };
       const std::optional<int32_t>& source = op_.sources[r];
       if (!source) {
@@ -330,8 +340,8 @@ Algorithm PrepareSorter(const SortOp& op, int64_t chunk_lines, int position_bits
   const int64_t nanoseconds = lines * (op.length / 4 + 4 * op.kept + 10);
   const auto run = [=, sorter = Sorter<Word>(op, chunk_lines, position_bits)](void* const* buffers,
                                                                               ThreadPool& pool) {
-    Share(pool, lines, static_cast<double>(nanoseconds),
-          [&](int64_t begin, int64_t end) { sorter.Run(buffers, begin, end); });
+    ShareDivisible(pool, lines, static_cast<double>(nanoseconds),
+                   [&](int64_t begin, int64_t end) { sorter.Run(buffers, begin, end, pool); });
   };
   return {run, nanoseconds};
 }

@@ -64,11 +64,11 @@ std::vector<int32_t> Reference(const SortOp& op, const std::vector<Bytes>& opera
   return order;
 }
 
-SortOp RandomSort(std::mt19937_64& random) {
+SortOp RandomSort(std::mt19937_64& random, bool is_long) {
   const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
   constexpr ElementType kTypes[] = {kF32, kF32, kF64, kBF16, kF16, kS32,
                                     kS64, kU8,  kS16, kU64,  kPred};
-  SortOp op{.length = 1 + below(int64_t{4} << below(11))};
+  SortOp op{.length = is_long ? 20'000 + below(20'000) : 1 + below(int64_t{4} << below(11))};
   op.outer = 1 + below(std::min<int64_t>(300, 1 + 2000 / op.length));
   op.inner = below(4) == 0 ? 2 + below(3) : 1;
   op.kept = below(3) == 0 ? 1 + below(1 + op.length / (2 + below(40))) : op.length;
@@ -86,7 +86,7 @@ TEST(Sort, AgreesWithAComparator) {
   for (int seed = 0; seed < 500 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937_64 random(seed);
-    const SortOp op = RandomSort(random);
+    const SortOp op = RandomSort(random, seed % 50 == 0);
     const int64_t lines = op.outer * op.inner;
     std::vector<Bytes> operands;
     operands.reserve(op.types.size());

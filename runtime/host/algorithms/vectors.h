@@ -13,7 +13,7 @@
 
 #if THUNKRT_VECTOR_BYTES == 64
 #define THUNKRT_ISA avx512
-#define THUNKRT_FEATURES "avx512f,avx512vl,avx512bw,avx512dq,fma,bmi,bmi2"
+#define THUNKRT_FEATURES "avx512f,avx512vl,avx512bw,avx512dq,fma,bmi,bmi2,popcnt"
 #elif THUNKRT_VECTOR_BYTES == 32
 #define THUNKRT_ISA avx2
 #define THUNKRT_FEATURES "avx2,fma,bmi,bmi2"
