@@ -61,6 +61,14 @@ TEST(HostProducts, TakeEveryRealType) {
   }
 }
 
+TEST(HostProducts, TakeManyTinyMatrices) {
+  ExpectAsUnoptimized(R"(a = f32[1031,3,4] parameter(0)
+      b = f32[1031,2,4] parameter(1)
+      c = f32[1031,3,2] dot(a, b), lhs_batch_dims={0}, rhs_batch_dims={0},
+          lhs_contracting_dims={2}, rhs_contracting_dims={2})",
+                      {1031 * 12, 1031 * 8}, "gemm(");
+}
+
 TEST(HostProducts, ReadNarrowOperandsWithoutACopy) {
   ExpectAsUnoptimized(R"(a = f32[9,40] parameter(0)
       b = bf16[40,33] parameter(1)
@@ -102,6 +110,15 @@ TEST(HostProducts, ChainsGoByRows) {
           lhs_contracting_dims={1}, rhs_contracting_dims={3}
       all = (f32[2406], f32[2,3,5,401], f32[2,3,401,531]) tuple(flat, o, p))",
                       counts, "18 slabs of gemm, then kernel #0, then gemm");
+}
+
+TEST(HostProducts, ChainsTakeKernelsWhoseTilesAreSeveralShortRows) {
+  ExpectAsUnoptimized(R"(a = f32[50,96,7] parameter(0)
+      s = f32[50,96,96] dot(a, a), lhs_batch_dims={0}, rhs_batch_dims={0},
+          lhs_contracting_dims={2}, rhs_contracting_dims={2}
+      least = f32[] constant(-inf)
+      most = f32[50,96] reduce(s, least), dimensions={2}, to_apply=max_f32)",
+                      {50 * 96 * 7}, "50 slabs of gemm, then kernel #0");
 }
 
 TEST(HostProducts, ChainsGoByWholeMatricesIfALinkIsReadTransposed) {

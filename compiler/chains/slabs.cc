@@ -92,16 +92,17 @@ class Cutter {
     const Computation& fusion = *call.callees[0];
     const KernelShape shape(fusion);
     const codegen::Tiling tiling = codegen::ChooseTilings(fusion, traits_, 1)[0];
-    const int64_t elements = tiling.outer * tiling.inner;
     const bool by_rows = tiling.kind == codegen::KernelKind::kRows;
-    if ((!by_rows && tiling.kind != codegen::KernelKind::kLoop) || tiling.group != 1 ||
-        StandsAlone(*fusion.root(), Platform::kHost) ||
+    const int64_t lines = tiling.outer * tiling.group;
+    const int64_t elements = lines * tiling.inner;
+    if ((!by_rows && tiling.kind != codegen::KernelKind::kLoop) ||
+        (by_rows && lines != shape.rows()->count) || StandsAlone(*fusion.root(), Platform::kHost) ||
         tiling.outer % (chain_.matrices * chain_.rows) != 0) {
       return false;
     }
     const auto is_in_step = [&](const Instruction* array) {
       const int64_t count = Product(ResultDims(*array));
-      return shape.IsAligned(*array) && (count == elements || (by_rows && count == tiling.outer));
+      return shape.IsAligned(*array) && (count == elements || (by_rows && count == lines));
     };
     for (size_t i = 0; i < call.operands.size(); ++i) {
       if (IsLink(call.operands[i]) && !is_in_step(fusion.parameters()[i])) return false;

@@ -23,6 +23,20 @@ bool SuitsEightBits(const MatrixView& view, int which) {
                              [](int64_t bytes) { return bytes % kTensorCoreAlignment == 0; });
 }
 
+// The host's library puts a matrix in each lane. A generated kernel has a row of the rhs in a
+// vector, which is better if that is contiguous and not too short.
+bool IsManyTinyProducts(const Instruction& dot) {
+  constexpr int64_t kMinMatrices = 1024;
+  constexpr int64_t kMinRowBytes = 24;
+  const auto [m, n, k] = DotSizes(dot);
+  if (!IsFloat(dot.type()) || std::min({m, n, k}) <= 1 ||
+      dot.shape.element_count() < kMinMatrices * m * n) {
+    return false;
+  }
+  return DotMatrixDims(dot, 1).columns.back() != dot.operand_shape(1).rank() - 1 ||
+         n * ByteWidth(dot.type()) < kMinRowBytes;
+}
+
 // From `operand` down to the buffer that the library reads.
 Instructions ChainToBuffer(Builder& builder, Instruction* operand, const Instruction& dot,
                            int which, Platform platform) {
@@ -87,7 +101,8 @@ class ProductCaller {
   bool IsCalled(const Instruction& instruction) const {
     if (instruction.opcode != kDot) return false;
     if (platform_ == Platform::kCuda) return CublasTakes(instruction);
-    return HostLibraryHasTypes(instruction) && IsMatrixProduct(instruction);
+    return HostLibraryHasTypes(instruction) &&
+           (IsMatrixProduct(instruction) || IsManyTinyProducts(instruction));
   }
 
   // Whether it works on whole buffers, and so has no kernel that could do a little more.

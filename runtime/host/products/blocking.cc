@@ -12,6 +12,7 @@ namespace {
 using enum Contraction::Array;
 using enum Contraction::Role;
 using enum Repacking::Order;
+using enum Contraction::Method;
 using Loop = Contraction::Loop;
 
 // A block of the rhs stays in the second-level cache, which is larger where vectors are longer.
@@ -31,9 +32,14 @@ constexpr int64_t kCachedBytes = 256 << 10;
 // Lines whose distance is a multiple of this crowd a few sets of the cache.
 constexpr int64_t kCrowdingBytes = 1024;
 
+constexpr int64_t kMaxDotColumns = 16;
+constexpr int64_t kDotDepthVectors = 128;
+// Of the three matrices together, for a batch along the lanes.
+constexpr int64_t kMaxTinyElements = 768;
+
 constexpr double kCyclesPerNanosecond = 4;
 constexpr double kCyclesPerCall = 40;
-constexpr double kCachedBytesPerCycle = 16;
+constexpr double kCachedBytesPerCycle = 64;
 constexpr int64_t kMinTileNanoseconds = 3'000;
 // More than one tile for each worker evens out their speeds, but each costs copies.
 constexpr int64_t kSpareTileNanoseconds = 150'000;
@@ -54,6 +60,15 @@ double CyclesToCopyAnElement(const Contraction& c, const ProductKernels& kernels
   if (run % group != 0 && run != c.BlockExtent(lines)) return 100;
   return 4 * Density(run, kernels.lanes * group) * Real(kernels.lanes) *
          Density(c.BlockExtent(lanes), kernels.lanes);
+}
+
+// For a block, through a copy or where it is.
+double CyclesToReach(const Contraction& c, const ProductKernels& kernels, bool is_copied,
+                     Contraction::Array array, Contraction::Role lanes, Contraction::Role lines) {
+  const double elements = Real(c.BlockExtent(lanes)) * Real(c.BlockExtent(lines));
+  if (!is_copied) return elements * ByteWidth(c.TypeOf(array)) / kCachedBytesPerCycle;
+  const Repacking::Order order = ChooseOrder(c, kernels, array, lanes, lines);
+  return kCyclesPerCall + elements * CyclesToCopyAnElement(c, kernels, array, lanes, lines, order);
 }
 
 // Whether the lines of the depth would evict one another.
@@ -80,7 +95,7 @@ bool FillsVectors(const Contraction& c, const ProductKernels& kernels, Contracti
 }
 
 bool CopiesLhs(const Contraction& c, const ProductKernels& kernels) {
-  if (c.lanewise) return false;
+  if (c.method == kLanewise) return false;
   const bool has_whole_words =
       c.Run(kDepth, kLhs) % kernels.group == 0 && c.LastBlockExtent(kDepth) % kernels.group == 0;
   if (kernels.pack_lhs.converts || !has_whole_words) return true;
@@ -94,9 +109,9 @@ bool CopiesRhs(const Contraction& c, const ProductKernels& kernels) {
   const int64_t run = c.Run(kColumn, kRhs);
   const bool has_whole_vectors =
       run % kernels.lanes == 0 && c.LastBlockExtent(kColumn) % kernels.lanes == 0;
-  if (!has_whole_vectors && !kernels.masks_rhs && !c.lanewise) return true;
+  if (!has_whole_vectors && !kernels.masks_rhs && c.method != kLanewise) return true;
   const int64_t rows = c.BlockExtent(kRow);
-  if (rows <= kFewRows || c.lanewise) return false;
+  if (rows <= kFewRows || c.method == kLanewise) return false;
   const int64_t bytes = c.BlockExtent(kDepth) * c.BlockExtent(kColumn) * kernels.word_bytes;
   constexpr int64_t kInPlaceRows = 96;
   const bool is_compact = SpanBytes(c, kRhs) <= 2 * bytes && !IsCrowded(c, kRhs);
@@ -104,9 +119,15 @@ bool CopiesRhs(const Contraction& c, const ProductKernels& kernels) {
          (rows > kInPlaceRows && (run > kernels.panel_columns() || !has_whole_vectors));
 }
 
-void FitToCaches(Contraction& c, const ProductKernels& kernels, bool has_source) {
+void FitToCaches(Contraction& c, bool has_source) {
+  const ProductKernels kernels = c.Kernels();
   for (const Contraction::Role role : {kRow, kColumn, kDepth}) c.Split(role, c.Extent(role));
   const int64_t panel = kernels.panel_columns();
+  if (c.method == kAcrossBatch) return c.Split(kBatch, panel, kernels.lanes);
+  if (c.method == kDots) {
+    c.Split(kDepth, kDotDepthVectors * kernels.lanes, kernels.lanes);
+    return c.Split(kRow, has_source ? kShortBlockRows : kBlockRows, kDotRows);
+  }
   const int64_t long_lines_bytes =
       c.Run(kColumn, kRhs) > 2 * panel && !has_source ? SpanBytes(c, kRhs) : 0;
   if (c.Extent(kRow) <= kFewRows && long_lines_bytes > kCachedBytes) {
@@ -134,8 +155,10 @@ bool Halve(Contraction& c, Contraction::Role role, int64_t grain) {
   return false;
 }
 
-void ShareOut(Contraction& c, const ProductKernels& kernels, int workers, bool has_source) {
-  const int64_t nanoseconds = Nanoseconds(c, kernels);
+void ShareOut(Contraction& c, int workers, bool has_source) {
+  if (c.method == kAcrossBatch) return;
+  const ProductKernels kernels = c.Kernels();
+  const int64_t nanoseconds = Nanoseconds(c);
   const int64_t wanted =
       workers *
       std::clamp<int64_t>(nanoseconds / workers / kSpareTileNanoseconds, 1, kMaxTilesPerWorker);
@@ -150,48 +173,114 @@ void ShareOut(Contraction& c, const ProductKernels& kernels, int workers, bool h
     const bool prefers_columns =
         c.BlockExtent(kColumn) * (copies.rhs ? 2 : 1) > c.BlockExtent(kRow) * (copies_lhs ? 2 : 1);
     const auto halve_columns = [&] { return Halve(c, kColumn, kernels.panel_columns()); };
-    if (!(prefers_columns && halve_columns()) && !Halve(c, kRow, 6) && !halve_columns()) return;
+    if (!(prefers_columns && halve_columns()) &&
+        !Halve(c, kRow, c.method == kDots ? kDotRows : 6) && !halve_columns())
+      return;
   }
 }
 
-// Where a batch loop is contiguous in all arrays, as a depthwise convolution's features may be, it
+// Where a batch loop is contiguous in the lhs, as a depthwise convolution's features may be, it
 // can take the place of the columns.
-bool MakeLanewise(Contraction& c, const ProductKernels& kernels) {
+bool MakeLanewise(Contraction& c) {
   const auto found = std::ranges::find_if(c.loops, [](const Loop& loop) {
     return loop.role == kBatch && loop.size > 1 && loop.strides[kLhs] == 1;
   });
-  if (found == c.loops.end() || kernels.multiply_lanewise == nullptr) return false;
+  if (found == c.loops.end()) return false;
   for (Loop& loop : c.loops) {
     if (loop.role == kColumn) loop.role = kBatch;
   }
   found->role = kColumn;
-  c.lanewise = true;
+  c.method = kLanewise;
   return true;
+}
+
+// The ways to compute it, of which the first is the one that its maker expects to be best.
+std::vector<Contraction> Candidates(const Contraction& plain, bool has_source) {
+  std::vector<Contraction> candidates(2, plain);
+  candidates[1].Transpose();
+  if (!IsFloat(plain.types.out) || plain.Extent(kDepth) == 0) return candidates;
+  const auto with = [](Contraction c, Contraction::Method method) {
+    c.method = method;
+    return c;
+  };
+  for (const int side : {0, 1}) {
+    Contraction dots = with(candidates[side], kDots);
+    const ProductKernels kernels = dots.Kernels();
+    if (kernels.pack_lhs.converts) continue;
+    if (Contraction lanewise = dots; side == 0 && MakeLanewise(lanewise)) {
+      candidates.push_back(std::move(lanewise));
+    }
+    if (!kernels.unpack_out.converts && dots.Extent(kColumn) <= kMaxDotColumns) {
+      candidates.push_back(std::move(dots));
+    }
+  }
+  const double m = Real(plain.Extent(kRow));
+  const double n = Real(plain.Extent(kColumn));
+  if (!has_source && plain.Extent(kBatch) > 1 &&
+      (m + n) * Real(plain.Extent(kDepth)) + m * n <= kMaxTinyElements) {
+    candidates.push_back(with(plain, kAcrossBatch));
+  }
+  return candidates;
+}
+
+// For one block. The copy of the result is not among them, since only the last step makes it.
+double PanelCycles(const Contraction& c, const ProductKernels& kernels, const Copies& copies) {
+  const int64_t rows = c.BlockExtent(kRow);
+  const int64_t run = ColumnRun(c, copies);
+  const int64_t vectors = CeilDiv(run, kernels.lanes);
+  const int64_t panels = CeilDiv(vectors, kernels.panel_vectors);
+  // Two multiply-adds or two loads in each cycle, and each sum waits four for the one before.
+  const int64_t issued = std::max(
+      {rows * vectors, rows * panels + CeilDiv(rows, 8) * vectors, 8 * CeilDiv(rows, 8) * panels});
+  const double run_cycles = Real(issued * CeilDiv(c.BlockExtent(kDepth), kernels.group)) / 2 +
+                            Real(rows * vectors) +
+                            Real(panels * CeilDiv(rows, 16)) * kCyclesPerCall;
+  return run_cycles * Real(c.BlockExtent(kColumn) / run) +
+         CyclesToReach(c, kernels, copies.lhs, kLhs, kRow, kDepth) +
+         CyclesToReach(c, kernels, copies.rhs, kRhs, kColumn, kDepth);
+}
+
+double DotCycles(const Contraction& c, const ProductKernels& kernels, const Copies& copies) {
+  const double chunks = Real(c.BlockExtent(kDepth)) * Density(c.Run(kDepth, kLhs), kernels.lanes);
+  const double columns = Real(c.BlockExtent(kColumn));
+  const double panels = Real(CeilDiv(c.BlockExtent(kColumn), kernels.panel_vectors));
+  const double tile_cycles =
+      chunks * (5 * panels + 1.5 * columns) + 6 * kDotRows * columns + kCyclesPerCall * panels;
+  return tile_cycles * Real(CeilDiv(c.BlockExtent(kRow), kDotRows)) +
+         CyclesToReach(c, kernels, false, kLhs, kRow, kDepth) +
+         CyclesToReach(c, kernels, copies.rhs, kRhs, kDepth, kColumn);
+}
+
+double AcrossBatchCycles(const Contraction& c, const ProductKernels& kernels) {
+  const auto [m, n, k] = std::array{c.Extent(kRow), c.Extent(kColumn), c.Extent(kDepth)};
+  const int64_t lanes = kernels.lanes;
+  const int64_t transposed = RoundUp(m * k, lanes) + RoundUp(k * n, lanes) + RoundUp(m * n, lanes);
+  return Real(CeilDiv(c.BlockExtent(kBatch), lanes) * (4 * transposed + m * n * (k + 2))) +
+         Real(3 + n) * kCyclesPerCall;
 }
 
 }  // namespace
 
 void ChooseBlocks(Contraction& contraction, int workers, bool has_source) {
-  std::vector<Contraction> candidates(3, contraction);
-  candidates[1].Transpose();
-  if (!MakeLanewise(candidates[2], *FindProductKernels(contraction.types))) candidates.pop_back();
   int64_t least = INT64_MAX;
-  for (Contraction& candidate : candidates) {
-    const ProductKernels kernels = *FindProductKernels(candidate.types);
-    FitToCaches(candidate, kernels, has_source);
-    // The first is the order that its maker expects to be best.
-    const int64_t nanoseconds = Nanoseconds(candidate, kernels);
+  for (Contraction& candidate : Candidates(contraction, has_source)) {
+    FitToCaches(candidate, has_source);
+    const int64_t nanoseconds = Nanoseconds(candidate);
     if (nanoseconds + nanoseconds / 32 < least) {
       least = nanoseconds;
       contraction = std::move(candidate);
     }
   }
-  ShareOut(contraction, *FindProductKernels(contraction.types), workers, has_source);
+  ShareOut(contraction, workers, has_source);
 }
 
-Copies ChooseCopies(const Contraction& contraction, const ProductKernels& kernels) {
-  return {CopiesLhs(contraction, kernels), CopiesRhs(contraction, kernels),
-          kernels.unpack_out.converts || !FillsVectors(contraction, kernels, kOut)};
+Copies ChooseCopies(const Contraction& c, const ProductKernels& kernels) {
+  if (c.method == kAcrossBatch) return {true, true, true};
+  if (c.method == kDots) {
+    return {.rhs = kernels.pack_rhs.converts || c.Run(kDepth, kRhs) < c.Run(kDepth, kLhs)};
+  }
+  return {CopiesLhs(c, kernels), CopiesRhs(c, kernels),
+          kernels.unpack_out.converts || !FillsVectors(c, kernels, kOut)};
 }
 
 Repacking::Order ChooseOrder(const Contraction& contraction, const ProductKernels& kernels,
@@ -212,34 +301,21 @@ int64_t ColumnRun(const Contraction& contraction, const Copies& copies) {
                   copies.out ? all : contraction.Run(kColumn, kOut));
 }
 
-int64_t Nanoseconds(const Contraction& c, const ProductKernels& kernels) {
+int64_t Nanoseconds(const Contraction& c) {
+  const ProductKernels kernels = c.Kernels();
   const Copies copies = ChooseCopies(c, kernels);
-  const auto copying = [&](bool is_copied, Contraction::Array array, Contraction::Role lanes,
-                           Contraction::Role lines) {
-    const double elements = Real(c.BlockExtent(lanes)) * Real(c.BlockExtent(lines));
-    if (!is_copied) return elements * ByteWidth(c.TypeOf(array)) / kCachedBytesPerCycle / 4;
-    return kCyclesPerCall +
-           elements * CyclesToCopyAnElement(c, kernels, array, lanes, lines,
-                                            ChooseOrder(c, kernels, array, lanes, lines));
-  };
-  const int64_t rows = c.BlockExtent(kRow);
-  const int64_t run = ColumnRun(c, copies);
-  const int64_t vectors = CeilDiv(run, kernels.lanes);
-  const int64_t panels = CeilDiv(vectors, kernels.panel_vectors);
-  // Two multiply-adds or two loads in each cycle, and each sum waits four for the one before.
-  const int64_t issued = std::max(
-      {rows * vectors, rows * panels + CeilDiv(rows, 8) * vectors, 8 * CeilDiv(rows, 8) * panels});
-  const double run_cycles = Real(issued * CeilDiv(c.BlockExtent(kDepth), kernels.group)) / 2 +
-                            Real(rows * vectors) +
-                            Real(panels * CeilDiv(rows, 16)) * kCyclesPerCall;
-  const double step_cycles = run_cycles * Real(c.BlockExtent(kColumn) / run) +
-                             copying(copies.lhs, kLhs, kRow, kDepth) +
-                             copying(copies.rhs, kRhs, kColumn, kDepth);
   const auto blocks = [&](Contraction::Role role) {
     return Real(c.Extent(role)) / Real(c.BlockExtent(role));
   };
-  const double cycles = blocks(kBatch) * blocks(kRow) * blocks(kColumn) *
-                        (blocks(kDepth) * step_cycles + copying(copies.out, kOut, kColumn, kRow));
+  double cycles = 0;
+  if (c.method == kAcrossBatch) {
+    cycles = AcrossBatchCycles(c, kernels);
+  } else {
+    cycles = blocks(kDepth) * (kCyclesPerCall +
+                               (c.method == kDots ? DotCycles : PanelCycles)(c, kernels, copies)) +
+             CyclesToReach(c, kernels, copies.out, kOut, kColumn, kRow);
+  }
+  cycles *= blocks(kBatch) * blocks(kRow) * blocks(kColumn);
   return static_cast<int64_t>(std::min(cycles / kCyclesPerNanosecond, 1e15));
 }
 

@@ -1,6 +1,6 @@
 // The choices that make a contraction fast: which side goes along the lanes, how large the blocks
-// are, and which of them are copied. Only the blocks of the depth can change a bit of the result,
-// and they do not depend on the number of workers.
+// are, and which of them are copied. Only the method and the blocks of the depth can change a bit
+// of the result, and they do not depend on the number of workers.
 #pragma once
 
 #include <cstdint>
@@ -15,8 +15,8 @@ inline constexpr int64_t kGroupRows = 48;
 // With so few rows, the time goes into reading the rhs.
 inline constexpr int64_t kFewRows = 16;
 
-// May transpose it, or make it lanewise; the loops keep their places. Its types have kernels.
-// `has_source` says that it is going to get a BlockSource.
+// Chooses its method too, and may transpose it; the loops keep their places. Its types have
+// kernels. `has_source` says that it is going to get a BlockSource.
 void ChooseBlocks(Contraction& contraction, int workers, bool has_source = false);
 
 // Whether a block of each array goes through dense memory, or is used where it is.
@@ -39,6 +39,6 @@ bool IsLarge(const Contraction& contraction, Contraction::Array array);
 int64_t ColumnRun(const Contraction& contraction, const Copies& copies);
 
 // A rough estimate for one core.
-int64_t Nanoseconds(const Contraction& contraction, const ProductKernels& kernels);
+int64_t Nanoseconds(const Contraction& contraction);
 
 }  // namespace thunkrt

@@ -66,6 +66,10 @@ ElementType Contraction::TypeOf(Array array) const {
   return std::array{types.lhs, types.rhs, types.out}[array];
 }
 
+ProductKernels Contraction::Kernels() const {
+  return *FindProductKernels(types, /*may_group=*/method == Method::kPanels);
+}
+
 void Contraction::Split(Role role, int64_t limit, int64_t grain) {
   int64_t inner = 1;
   bool is_full = false;

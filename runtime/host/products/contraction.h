@@ -18,6 +18,14 @@ struct Contraction {
   // Rows index lhs and out, columns rhs and out, depth lhs and rhs, and batch all three.
   enum Role : uint8_t { kRow, kColumn, kDepth, kBatch };
 
+  // What goes along the lanes of a vector.
+  enum class Method : uint8_t {
+    kPanels,       // The columns.
+    kLanewise,     // The same, but they index the lhs too, with a stride of 1.
+    kDots,         // The depth.
+    kAcrossBatch,  // The batch.
+  };
+
   struct Loop {
     Role role = kBatch;
     int64_t size = 1;
@@ -55,6 +63,7 @@ struct Contraction {
   std::vector<int64_t> Offsets(Role role, Array array) const;
 
   ElementType TypeOf(Array array) const;
+  ProductKernels Kernels() const;  // The types must have them.
 
   // Sets the blocks of the loops that have `role`, so that their product is about `limit` at most,
   // and if it can a multiple of `grain`.
@@ -68,7 +77,7 @@ struct Contraction {
   std::array<int64_t, kArrayCount> offsets = {};  // In elements.
   ProductTypes types;
   Array first_operand = kLhs;  // The one in the call's first buffer.
-  bool lanewise = false;       // The columns index the lhs too, with a stride of 1.
+  Method method = Method::kPanels;
   std::shared_ptr<const BlockSource> first_operand_source;  // Optional.
 };
 

@@ -1,6 +1,7 @@
 // Which templates serve which element types, on any instruction set.
 #pragma once
 
+#include "runtime/host/products/dot_kernel.h"
 #include "runtime/host/products/multiply_kernel.h"
 #include "runtime/host/products/repack_kernel.h"
 
@@ -32,11 +33,18 @@ ProductKernels KernelsOf() {
           .unpack_out = Unpacker<Isa, PlainFormat<typename Format::Word>>()};
 }
 
+template <typename Isa, typename Float, typename Bits>
+ProductKernels FloatKernels() {
+  ProductKernels kernels = KernelsOf<Isa, PlainArithmetic<Float>, PlainFormat<Bits>>();
+  kernels.multiply_lanewise = MultiplyPanel<Isa, PlainArithmetic<Float>, true>;
+  kernels.multiply_dots = MultiplyDots<Isa, Float>;
+  return kernels;
+}
+
 template <typename Isa>
 std::optional<ProductKernels> KernelsThatSumInF32(const ProductTypes& types) {
   using enum ElementType;
-  using Arithmetic = PlainArithmetic<float>;
-  ProductKernels kernels = KernelsOf<Isa, Arithmetic, PlainFormat<uint32_t>>();
+  ProductKernels kernels = FloatKernels<Isa, float, uint32_t>();
   const auto adapt = [](ElementType type, ProductKernels::Repacker& repacker, bool packs) {
     if (type == kBF16) repacker = packs ? Packer<Isa, Bf16Format>() : Unpacker<Isa, Bf16Format>();
     if (type == kF16) repacker = packs ? Packer<Isa, F16Format>() : Unpacker<Isa, F16Format>();
@@ -45,9 +53,6 @@ std::optional<ProductKernels> KernelsThatSumInF32(const ProductTypes& types) {
   if (!adapt(types.lhs, kernels.pack_lhs, true) || !adapt(types.rhs, kernels.pack_rhs, true) ||
       !adapt(types.out, kernels.unpack_out, false)) {
     return std::nullopt;
-  }
-  if (types.lhs == kF32 && types.rhs == kF32 && types.out == kF32) {
-    kernels.multiply_lanewise = MultiplyPanel<Isa, Arithmetic, true>;
   }
   return kernels;
 }
@@ -58,11 +63,7 @@ std::optional<ProductKernels> FindKernels(const ProductTypes& types) {
   const auto are = [&](ElementType operands, ElementType out) {
     return types.lhs == operands && types.rhs == operands && types.out == out;
   };
-  if (are(kF64, kF64)) {
-    ProductKernels kernels = KernelsOf<Isa, PlainArithmetic<double>, PlainFormat<uint64_t>>();
-    kernels.multiply_lanewise = MultiplyPanel<Isa, PlainArithmetic<double>, true>;
-    return kernels;
-  }
+  if (are(kF64, kF64)) return FloatKernels<Isa, double, uint64_t>();
   if (are(kS8, kS32)) {
     return KernelsOf<Isa, PlainArithmetic<uint32_t>, PlainFormat<int8_t, uint32_t>>();
   }

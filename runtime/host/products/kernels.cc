@@ -4,9 +4,10 @@
 
 namespace thunkrt {
 
-std::optional<ProductKernels> FindProductKernels(const ProductTypes& types) {
+std::optional<ProductKernels> FindProductKernels(const ProductTypes& types,
+                                                 [[maybe_unused]] bool may_group) {
 #ifdef __x86_64__
-  if (HostVectorBytes() == 64) return FindAvx512Kernels(types);
+  if (HostVectorBytes() == 64) return FindAvx512Kernels(types, may_group);
   if (HostVectorBytes() == 32) return FindAvx2Kernels(types);
 #endif
   return FindPortableKernels(types);

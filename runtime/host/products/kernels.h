@@ -40,6 +40,29 @@ struct PanelProduct {
   std::array<Fetches, 2> fetches;  // Without `rhs_ahead`. The kernel takes some off.
 };
 
+// The same, but the depth is contiguous in chunks, and a sum has a part in each lane.
+struct DotProducts {
+  struct Chunk {
+    int64_t lhs_offset = 0;
+    int64_t rhs_offset = 0;
+    int64_t count = 0;  // Up to a vector of words.
+  };
+
+  const std::byte* lhs = nullptr;
+  const int64_t* lhs_rows = nullptr;
+  const std::byte* rhs = nullptr;
+  const int64_t* rhs_columns = nullptr;
+  std::byte* out = nullptr;
+  const int64_t* out_rows = nullptr;
+  const int64_t* out_columns = nullptr;
+  const Chunk* chunks = nullptr;
+  int64_t chunk_count = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  bool accumulate = false;
+};
+inline constexpr int kDotRows = 4;  // At a time.
+
 // A copy between a matrix of elements and dense *lines* of words. One side of the matrix goes along
 // the lanes of those lines.
 struct Repacking {
@@ -82,8 +105,9 @@ struct ProductKernels {
   int64_t panel_vectors = 0;
   bool masks_rhs = false;  // Whether `multiply` reads nothing past the last column.
   Multiply multiply = nullptr;
-  // For an lhs that has columns too, as in a depthwise convolution. Null if any array converts.
-  Multiply multiply_lanewise = nullptr;
+  // These two are only for floats that are not in groups.
+  Multiply multiply_lanewise = nullptr;  // For an lhs that has columns too.
+  void (*multiply_dots)(const DotProducts&) = nullptr;
   Repacker pack_lhs;
   Repacker pack_rhs;
   Repacker unpack_out;
@@ -93,10 +117,10 @@ struct ProductKernels {
 };
 
 // The best that HostProcessor() allows. Null for types that runtime/operations.h does not list.
-std::optional<ProductKernels> FindProductKernels(const ProductTypes& types);
+std::optional<ProductKernels> FindProductKernels(const ProductTypes& types, bool may_group = true);
 
 std::optional<ProductKernels> FindPortableKernels(const ProductTypes& types);
 std::optional<ProductKernels> FindAvx2Kernels(const ProductTypes& types);
-std::optional<ProductKernels> FindAvx512Kernels(const ProductTypes& types);
+std::optional<ProductKernels> FindAvx512Kernels(const ProductTypes& types, bool may_group);
 
 }  // namespace thunkrt

@@ -49,9 +49,9 @@ struct QuadsOfS8 : PlainArithmetic<uint32_t> {
 
 namespace thunkrt {
 
-std::optional<ProductKernels> FindAvx512Kernels(const ProductTypes& types) {
+std::optional<ProductKernels> FindAvx512Kernels(const ProductTypes& types, bool may_group) {
   const std::optional<ProductKernels> plain = FindKernels<Avx512>(types);
-  if (!plain || types.lhs != types.rhs) return plain;
+  if (!plain || !may_group || types.lhs != types.rhs) return plain;
   if (types.lhs == ElementType::kS8 && __builtin_cpu_supports("avx512vnni")) {
     return KernelsOf<Avx512, QuadsOfS8, PlainFormat<uint8_t, uint32_t, 4>>();
   }

@@ -149,6 +149,18 @@ TEST_F(ProductsTest, SmallGemmsMatchPlainLoops) {
   }
 }
 
+TEST_F(ProductsTest, ManyTinyGemmsMatchPlainLoops) {
+  for (int i = 0; i < 200; ++i) {
+    const int64_t side = i % 4 == 0 ? 12 : 4;
+    CheckGemm(Between(1, side), Between(1, side), Between(1, side),
+              {Between(1, 3), Between(5, 150)});
+  }
+}
+
+TEST_F(ProductsTest, DeepGemmsOfFewColumnsMatchPlainLoops) {
+  for (int i = 0; i < 150; ++i) CheckGemm(Between(1, 30), Between(1, 9), Between(100, 5000), {});
+}
+
 TEST_F(ProductsTest, GemmsOfManyBlocksMatchPlainLoops) {
   for (int i = 0; i < 6; ++i) {
     CheckGemm(Between(1100, 1300), Between(1, 20), Between(800, 1100), {});

@@ -71,7 +71,9 @@ class Repacker {
       const std::byte* const first = matrix + r.line_offsets[line];
 #pragma unroll
       for (int64_t i = 0; i < kLanes; ++i) {
-        const std::byte* const from = first + lanes[std::min(i, lane_count - 1)];
+        square[i] = Words{};
+        if (i >= lane_count) continue;
+        const std::byte* const from = first + lanes[i];
         __builtin_prefetch(from + kBytesAhead);
         const auto elements = LoadFirst<Element, kLanes * kGroup>(from, lines);
         if constexpr (kGroup == 1) {
@@ -97,7 +99,8 @@ class Repacker {
       Words square[kLanes];
 #pragma unroll
       for (int64_t i = 0; i < kLanes; ++i) {
-        square[i] = Load<Words>(dense + dense_offset + std::min(i, lines - 1) * r.dense_line_bytes);
+        square[i] =
+            i < lines ? Load<Words>(dense + dense_offset + i * r.dense_line_bytes) : Words{};
       }
       Transpose(square);
       std::byte* const first = matrix + r.line_offsets[line];
@@ -133,13 +136,18 @@ class Repacker {
   }
 
   [[gnu::always_inline]] static void ForEachSquare(const Repacking& r, const auto& visit) {
+    const int64_t first_run_end = (r.first_line / r.line_run + 1) * r.line_run;
     ForEachPiece(r, [&](const int64_t* lanes, int64_t lane_count, int64_t dense_offset) {
-      int64_t run_end = (r.first_line / r.line_run + 1) * r.line_run;
+      int64_t run_end = first_run_end;
       for (int64_t line = r.first_line; line < r.end_line;) {
         const int64_t end =
             std::min(std::min(line + int64_t{kLanes} * kGroup, run_end), r.end_line);
-        visit(lanes, lane_count, line, end - line,
-              dense_offset + (line - r.first_line) / kGroup * r.dense_line_bytes);
+        const int64_t at = dense_offset + (line - r.first_line) / kGroup * r.dense_line_bytes;
+        if (lane_count == kLanes) {
+          [[clang::always_inline]] visit(lanes, kLanes, line, end - line, at);  // Without tests.
+        } else {
+          visit(lanes, lane_count, line, end - line, at);
+        }
         line = end;
         if (line == run_end) run_end += r.line_run;
       }

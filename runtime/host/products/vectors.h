@@ -53,23 +53,46 @@ template <typename T, int kLanes>
   __builtin_masked_store(FirstLanes<kLanes>(count), value, reinterpret_cast<T*>(to));
 }
 
-// Takes lanes of `a` and `b` in turn, from lane kFirst on.
-template <int kFirst, typename V, int... kLane>
+// Shuffles are quickest inside, or of whole, *parts* of 16 bytes.
+template <typename V>
+inline constexpr int kPartLanes = kLanesOf<V> * 16 / sizeof(V);
+
+// In each part, takes lanes of `a` and `b` in turn, from the first or the second half.
+template <int kHalf, typename V, int... kLane>
 [[gnu::always_inline]] inline V Interleave(V a, V b, std::integer_sequence<int, kLane...> /*all*/) {
-  return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * kLanesOf<V>)...);
+  constexpr int kPart = kPartLanes<V>;
+  return __builtin_shufflevector(
+      a, b,
+      (kLane / kPart * kPart + (kHalf * kPart + kLane % kPart) / 2 + kLane % 2 * kLanesOf<V>)...);
+}
+
+// Every second part of `a` and then of `b`, from part kFirst on.
+template <int kFirst, typename V, int... kLane>
+[[gnu::always_inline]] inline V EverySecondPart(V a, V b,
+                                                std::integer_sequence<int, kLane...> /*all*/) {
+  constexpr int kPart = kPartLanes<V>;
+  return __builtin_shufflevector(a, b, ((kLane / kPart * 2 + kFirst) * kPart + kLane % kPart)...);
 }
 
 template <typename V, int kLanes>
 [[gnu::always_inline]] inline void Transpose(V (&square)[kLanes]) {
   constexpr auto kAll = std::make_integer_sequence<int, kLanes>();
-  constexpr int kHalf = kLanes / 2;
+  constexpr int kPart = kPartLanes<V>;
+  // First each small square of parts, then the parts.
 #pragma unroll
   for (int round = 1; round < kLanes; round *= 2) {
     V next[kLanes];
 #pragma unroll
-    for (int64_t i = 0; i < kHalf; ++i) {
-      next[2 * i] = Interleave<0>(square[i], square[i + kHalf], kAll);
-      next[2 * i + 1] = Interleave<kHalf>(square[i], square[i + kHalf], kAll);
+    for (int i = 0; i < kLanes / 2; ++i) {
+      if (round < kPart) {
+        const int from = i / (kPart / 2) * kPart + i % (kPart / 2);
+        next[i + i] = Interleave<0>(square[from], square[from + kPart / 2], kAll);
+        next[i + i + 1] = Interleave<1>(square[from], square[from + kPart / 2], kAll);
+      } else {
+        const int from = i / kPart * 2 * kPart + i % kPart;
+        next[i] = EverySecondPart<0>(square[from], square[from + kPart], kAll);
+        next[i + kLanes / 2] = EverySecondPart<1>(square[from], square[from + kPart], kAll);
+      }
     }
 #pragma unroll
     for (int i = 0; i < kLanes; ++i) square[i] = next[i];
