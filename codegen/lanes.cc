@@ -222,6 +222,15 @@ Value LaneBuilder::LoadLanes(Value buffer, Type type, const Address& address) {
       std::abs(stride) <= std::min(width_, kMaxNearbyStride)) {
     return LoadNearby(buffer, type, address);
   }
+  // Loads at known distances are quicker than a gather, but far more code.
+  if (peels_ && !address.scattered && stride != 1 && !mask_ && width_ <= lanes) {
+    Values elements(width_);
+    for (int lane = 0; lane < width_; ++lane) {
+      elements[lane] =
+          ir_.Load(ir_.Offset(buffer, type, address.base + ir_.Index(lane * stride)), type);
+    }
+    return ir_.Pack(elements);
+  }
   return ir_.Load(Pointer(buffer, type, address), type, width_, mask_, Alignment(type, address, 1));
 }
 

@@ -149,8 +149,10 @@ class RowEmitter {
           (ElementCost(*member) == 0 && member->opcode != Opcode::kReduce)) {
         continue;
       }
-      const Store store =
-          ReducedRows(*member) && CanReorder(*member) ? FoldRows(*member) : ComputeRows(*member);
+      // Merging the lanes of an argmax costs more than reading a short row across them.
+      const bool goes_along =
+          ReducedRows(*member) && CanReorder(*member) && (member->shape.is_array() || length_ > 16);
+      const Store store = goes_along ? FoldRows(*member) : ComputeRows(*member);
       tile_.evaluator.SetOverride(
           *member, [=, this](const Affine& row, auto) { return Read(store, row - first_row_); });
     }

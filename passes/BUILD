@@ -63,6 +63,8 @@ cc_library(
         "fusion_plan.cc",
         "library_calls.cc",
         "overlap.cc",
+        "recompute.cc",
+        "recompute.h",
         "schedule.cc",
         "simplify.cc",
         "strided_view.cc",

@@ -2,10 +2,7 @@
 // computes no element twice. Going forward, a kernel then merges with the kernels that it reads, if
 // it only needs their values where they have just been computed: that gives softmax, the norms and
 // an optimiser's several updates one pass over memory each.
-//
-// A GPU computes far faster than it reads. So where a plan stores an array that is a cheap function
-// of another stored one, as a training step does for its backward pass, the plan is made again with
-// that function repeated in each kernel that wants it.
+// For a GPU, the plan is then made again with what recompute.h finds.
 #include "passes/fusion_plan.h"
 
 #include <algorithm>
@@ -14,6 +11,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "passes/kernel_shape.h"
 #include "passes/patterns.h"
+#include "passes/recompute.h"
 #include "passes/schedule.h"
 
 namespace thunkrt {
@@ -34,10 +32,6 @@ constexpr int64_t kMaxRepeatedSharedElements = 16;
 
 // Each of the reductions that share a pass holds registers.
 constexpr size_t kMaxSiblings = 6;
-// In ElementCost's units: about what writing an element and reading it back cost a GPU.
-constexpr int kMaxRecomputedCost = 24;
-constexpr int kMaxRecomputedWeight = 64;
-constexpr int64_t kMinRecomputedElements = 1 << 14;
 
 bool IsScalarConstant(const Instruction& instruction) {
   return instruction.opcode == kConstant && instruction.shape.element_count() == 1;
@@ -156,7 +150,7 @@ class Planner {
     return planned;
   }
 
-  // After Plan(): by id, the weight of each instruction that had better be free, or else 0.
+  // After Plan().
   std::vector<int> FindRecomputed() const {
     std::vector<bool> stored(computation_.size());
     for (const Instruction* instruction : computation_.instructions()) {
@@ -169,62 +163,13 @@ class Planner {
         if (KernelOf(*input) != kernel) stored[input->id] = true;
       }
     }
-    std::vector<int> weights(computation_.size());
-    for (const Instruction* instruction : computation_.instructions()) {
-      const Demand& demand = demands_[instruction->id];
-      const int64_t elements = instruction->shape.element_count();
-      if (!stored[instruction->id] || !IsElementwise(instruction->opcode) || demand.needs_buffer ||
-          elements < kMinRecomputedElements || IsRepeated(*instruction, demand)) {
-        continue;
-      }
-      const Recipe recipe = RecipeOf(*instruction, stored);
-      if (recipe.cost > kMaxRecomputedCost || recipe.weight > kMaxRecomputedWeight ||
-          recipe.sources > 1 || recipe.source_bytes > 2 * instruction->shape.byte_size()) {
-        continue;
-      }
-      stored[instruction->id] = false;
-      for (const Instruction* step : recipe.steps) {
-        if (weights[step->id] == 0) weights[step->id] = RecipeOf(*step, stored).weight;
-      }
-    }
-    return weights;
+    return RecomputedWeights(computation_, free_weight_, stored, [&](const Instruction& array) {
+      const Demand& demand = demands_[array.id];
+      return !demand.needs_buffer && !IsRepeated(array, demand);
+    });
   }
 
  private:
-  // How an array follows from stored arrays of its size, and from much smaller ones.
-  struct Recipe {
-    std::vector<const Instruction*> steps;  // Those that are not free yet.
-    int cost = 0;
-    int weight = 0;
-    int sources = 0;
-    int64_t source_bytes = 0;
-  };
-
-  Recipe RecipeOf(const Instruction& array, const std::vector<bool>& stored) const {
-    Recipe recipe;
-    absl::flat_hash_set<const Instruction*> seen;
-    std::vector<const Instruction*> pending = {&array};
-    while (!pending.empty() && recipe.weight <= kMaxRecomputedWeight) {
-      const Instruction& next = *pending.back();
-      pending.pop_back();
-      if (!seen.insert(&next).second) continue;
-      ++recipe.weight;
-      if (next.shape.element_count() * 8 <= array.shape.element_count()) {
-        recipe.weight += free_weight_[next.id];
-      } else if (stored[next.id] && &next != &array) {
-        ++recipe.sources;
-        recipe.source_bytes += next.shape.byte_size();
-      } else if (IsFree(next) || IsElementwise(next.opcode)) {
-        if (!IsFree(next)) recipe.steps.push_back(&next);
-        recipe.cost += ElementCost(next);
-        pending.insert(pending.end(), next.operands.begin(), next.operands.end());
-      } else {
-        return {.cost = kMaxRecomputedCost + 1};
-      }
-    }
-    return recipe;
-  }
-
   static bool IsRepeated(const Instruction& instruction, const Demand& demand) {
     const int64_t elements = instruction.shape.element_count();
     return elements > 1 && demand.evaluations > 1.001 * static_cast<double>(elements);
@@ -264,7 +209,12 @@ class Planner {
     if (optimize_) {
       const bool keeps_last_dim =
           opcode == kTranspose && instruction.dimensions().back() == instruction.shape.rank() - 1;
+      // The host picks a column of a narrow array out of whole vectors.
+      const bool splits_columns = platform_ == Platform::kHost && opcode == kTranspose &&
+                                  instruction.operand_shape(0).dims.back() <= 4 &&
+                                  !IsTiledTranspose(instruction, platform_);
       free |= opcode == kIota || opcode == kSlice || opcode == kReverse || keeps_last_dim ||
+              splits_columns ||
               (IsElementwise(opcode) && generated && ElementCost(instruction) <= 4);
     }
     if (!free || Weight(instruction) > kMaxFreeWeight) return;
