@@ -138,7 +138,7 @@ Value LaneBuilder::FirstLanes(Value count, int width) {
 void LaneBuilder::OnFirstLanes(Value count, int width,
                                absl::FunctionRef<void(const Affine&)> body) {
   mask_ = FirstLanes(count, width);
-  OnVectors(width, [&] { body(indices_.Lanes(ir_.Index(0), width, width)); });
+  OnVectors(width, [&] { body(indices_.Lanes(ir_.Index(0), width, count.known.value_or(width))); });
   mask_ = {};
 }
 

@@ -35,8 +35,16 @@ void ExpectOnHost(const std::string& body, const std::vector<Numbers>& inputs,
 
 TEST(HostKernels, TransposesOfAnyDepthFuseWithWhatFollows) {
   for (const char* type : {"u8", "bf16", "f32", "f64"}) {
-    for (const auto& [m, n] :
-         {std::pair(2, 9001), {3, 7001}, {7, 333}, {9001, 3}, {4001, 5}, {131, 257}}) {
+    for (const auto& [m, n] : {std::pair(2, 9001),
+                               {3, 7001},
+                               {7, 333},
+                               {9001, 3},
+                               {4001, 5},
+                               {131, 257},
+                               {12, 9001},
+                               {9001, 10},
+                               {320, 512},
+                               {517, 301}}) {
       const Numbers x = Random(m * n);
       const Numbers y = Random(m * n, 1);
       ExpectOnHost(Substitute(R"(x = $0[$1,$2] parameter(0)
