@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 
 namespace thunkrt {
@@ -26,7 +27,7 @@ struct BufferSlice {
   int64_t offset = 0;
   int64_t size = 0;  // In bytes.
 
-  bool operator==(const BufferSlice&) const = default;
+  auto operator<=>(const BufferSlice&) const = default;
 };
 
 }  // namespace thunkrt

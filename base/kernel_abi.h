@@ -15,7 +15,8 @@ namespace thunkrt {
 
 enum class Platform : uint8_t { kHost, kCuda };
 
-// Computes the tiles [begin, end). `buffers` holds the operands, then the results.
+// Computes the tiles [begin, end). `buffers` holds the operands, then the results. For a whole loop
+// one more points at a byte, and the kernel returns early once that is not zero.
 using HostArrayKernel = void (*)(void* const* buffers, int64_t begin, int64_t end);
 
 // Folds the elements [begin, end). `places` holds the destinations, then at least one source.

@@ -16,6 +16,7 @@ cc_library(
         "llvm_pipeline.h",
         "merged_kernel.h",
         "target.h",
+        "whole_loop.h",
     ],
     linkstatic = True,
     deps = [

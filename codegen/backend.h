@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "codegen/merged_kernel.h"
 #include "codegen/target.h"
+#include "codegen/whole_loop.h"
 
 namespace thunkrt::codegen {
 
@@ -22,6 +23,10 @@ class Backend : public Target {
   using PartEmitter = absl::FunctionRef<void(KernelId, const Target&)>;
   virtual void EmitMerged(Ir& /*ir*/, absl::string_view /*name*/, const MergedKernel& /*plan*/,
                           PartEmitter /*emit_part*/) const {
+    CHECK(false);
+  }
+  virtual void EmitLoop(Ir& /*ir*/, absl::string_view /*name*/, const WholeLoop& /*plan*/,
+                        PartEmitter /*emit_part*/) const {
     CHECK(false);
   }
   // As CudaLaunchShape says, of all kernels but the cooperative.

@@ -382,7 +382,9 @@ Value Ir::AllocateIn(int address_space, int64_t bytes) {
 Value Ir::Allocate(Type type, int64_t count) {
   const mlir::OpBuilder::InsertionGuard guard(state_->builder);
   state_->builder.setInsertionPointToStart(&state_->builder.getBlock()->getParent()->front());
-  return Make<LLVM::AllocaOp>(*this, kPointer, 1, TypeOf(*this, type), Raw(Index(count)), 64U);
+  // As one array, or else LLVM would not move it to registers.
+  const mlir::Type array = LLVM::LLVMArrayType::get(TypeOf(*this, type), count);
+  return Make<LLVM::AllocaOp>(*this, kPointer, 1, array, Raw(Index(1)), 64U);
 }
 
 Value Ir::Offset(Value pointer, Type type, Value index) {
@@ -416,6 +418,12 @@ void Ir::Store(Value value, Value pointer, Value mask, int alignment) {
   } else {
     Create<LLVM::StoreOp>(*this, Raw(value), Raw(pointer), aligned);
   }
+}
+
+Value Ir::Poll(Value pointer) {
+  const Value byte = Load(pointer, kI8);
+  Raw(byte).getDefiningOp<LLVM::LoadOp>().setOrdering(LLVM::AtomicOrdering::monotonic);
+  return byte;
 }
 
 Values Ir::InScope(absl::FunctionRef<Values()> body) {

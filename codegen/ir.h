@@ -120,6 +120,8 @@ class Ir {
   // bytes, and at least to one element.
   Value Load(Value pointer, Type type, int lanes = 1, Value mask = {}, int alignment = 1);
   void Store(Value value, Value pointer, Value mask = {}, int alignment = 1);
+  // Loads a byte that another thread may write at any time.
+  Value Poll(Value pointer);
 
   using LoopBody = absl::FunctionRef<Values(Value counter, const Values& carried)>;
   // For counter = begin, begin + step, ... while below `end`. Returns the last carried values.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "codegen/array_kernel.h"
@@ -84,15 +85,50 @@ void KernelSet::AddToKey(const MergedKernel::Steps& steps, std::string& key,
   }
 }
 
+KernelId KernelSet::Add(WholeLoop loop) {
+  std::string key = "loop";
+  for (const auto& [bytes, is_private, is_read, is_written, constant] : loop.buffers) {
+    absl::StrAppend(&key, " ", bytes, ",", is_private, is_read, is_written,
+                    absl::BytesToHexString(constant));
+  }
+  std::vector<KernelId> parts;
+  AddToKey(loop.steps, key, parts);
+  int64_t effort = kKernelEffort;
+  for (const KernelId part : parts) effort += kernels_[part].effort;
+  const auto [found, is_new] = ids_.try_emplace(key, kernels_.size());
+  if (is_new) {
+    kernels_.push_back(
+        {std::move(loop), absl::StrCat("loop_", found->second), {}, effort, key, std::move(parts)});
+  }
+  return found->second;
+}
+
+void KernelSet::AddToKey(const WholeLoop::Steps& steps, std::string& key,
+                         std::vector<KernelId>& parts) {
+  for (const WholeLoop::Step& step : steps) {
+    absl::StrAppend(&key, "(", static_cast<int>(step.kind), " ", absl::StrJoin(step.buffers, ","));
+    absl::StrAppend(&key, " ", step.kernel);
+    if (step.kernel != kNoKernel) parts.push_back(step.kernel);
+    for (const WholeLoop::Steps& body : step.bodies) {
+      key += ":";
+      AddToKey(body, key, parts);
+    }
+    key += ")";
+  }
+}
+
 void KernelSet::SetNoneLaunched() {
   for (Kernel& kernel : kernels_) kernel.launched = false;
 }
 
 void KernelSet::Emit(Ir& ir, const Kernel& kernel, const Target& target) const {
+  const auto emit_part = [&](KernelId part, const Target& in_place) {
+    Emit(ir, kernels_[part], in_place);
+  };
   if (const auto* merged = std::get_if<MergedKernel>(&kernel.source)) {
-    backend_.EmitMerged(ir, kernel.name, *merged, [&](KernelId part, const Target& in_place) {
-      Emit(ir, kernels_[part], in_place);
-    });
+    backend_.EmitMerged(ir, kernel.name, *merged, emit_part);
+  } else if (const auto* loop = std::get_if<WholeLoop>(&kernel.source)) {
+    backend_.EmitLoop(ir, kernel.name, *loop, emit_part);
   } else if (const auto* fold = std::get_if<Fold>(&kernel.source)) {
     EmitFoldKernel(ir, target, kernel.name, *fold);
   } else {
@@ -125,10 +161,14 @@ absl::StatusOr<std::string> KernelSet::CompileModule(
   };
   if (backend_.traits().platform() != Platform::kHost) return compile();
   ModuleKey key;
+  const auto add = [&](const Kernel& kernel) {
+    absl::StrAppend(&key.kernels, kernel.name, " ", kernel.fingerprint.size(), " ",
+                    kernel.fingerprint);
+    key.tilings.push_back(kernel.tiling);
+  };
   for (const Kernel* kernel : kernels) {
-    absl::StrAppend(&key.kernels, kernel->name, " ", kernel->fingerprint.size(), " ",
-                    kernel->fingerprint);
-    key.tilings.push_back(kernel->tiling);
+    add(*kernel);
+    for (const KernelId part : kernel->parts) add(kernels_[part]);
   }
   return FindOrCompile(std::move(key), compile);
 }

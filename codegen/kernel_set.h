@@ -25,6 +25,7 @@ class KernelSet {
   std::vector<KernelId> Add(const Computation& fusion, int64_t replicas);
   KernelId Add(const Fold& fold);
   KernelId Add(MergedKernel merged);
+  KernelId Add(WholeLoop loop);
 
   // That of a fold kernel is for one job.
   const Tiling& tiling(KernelId id) const { return kernels_[id].tiling; }
@@ -45,17 +46,20 @@ class KernelSet {
 
  private:
   struct Kernel {
-    std::variant<const Computation*, Fold, MergedKernel> source;
+    std::variant<const Computation*, Fold, MergedKernel, WholeLoop> source;
     std::string name;
     Tiling tiling;
-    int64_t effort = 0;       // Of compiling it, roughly.
-    std::string fingerprint;  // Of an array or fold kernel's source.
+    int64_t effort = 0;           // Of compiling it, roughly.
+    std::string fingerprint;      // Of a host kernel's source.
+    std::vector<KernelId> parts;  // Of a whole loop.
     bool launched = true;
   };
 
   absl::StatusOr<std::string> CompileModule(const std::vector<const Kernel*>& kernels) const;
   void Emit(Ir& ir, const Kernel& kernel, const Target& target) const;
   void AddToKey(const MergedKernel::Steps& steps, std::string& key, int64_t& effort) const;
+  static void AddToKey(const WholeLoop::Steps& steps, std::string& key,
+                       std::vector<KernelId>& parts);
   CudaLaunchShape LaunchShape(const Kernel& kernel) const;
 
   const Backend& backend_;

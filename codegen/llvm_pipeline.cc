@@ -32,7 +32,16 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> MakeMachine(const LlvmTarge
                                  std::nullopt, llvm::CodeGenOptLevel::Less));
 }
 
-void RunPasses(llvm::Module& module, llvm::TargetMachine& machine, const char* pipeline) {
+struct OwnPass : llvm::PassInfoMixin<OwnPass> {
+  // NOLINTNEXTLINE(readability-identifier-naming): LLVM's name.
+  llvm::PreservedAnalyses run(llvm::Function& function, llvm::FunctionAnalysisManager&) const {
+    transform(function);
+    return llvm::PreservedAnalyses::none();
+  }
+  void (*transform)(llvm::Function&);
+};
+
+void RunPasses(llvm::Module& module, llvm::TargetMachine& machine, const LlvmTarget& target) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager call_graph;
@@ -43,8 +52,22 @@ void RunPasses(llvm::Module& module, llvm::TargetMachine& machine, const char* p
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, call_graph, modules);
+  builder.registerPipelineParsingCallback(
+      [&](llvm::StringRef name, llvm::FunctionPassManager& passes, auto /*inner*/) {
+        const auto own = target.own_passes.find(name.str());
+        if (own == target.own_passes.end()) return false;
+        passes.addPass(OwnPass{.transform = own->second});
+        return true;
+      });
+  for (llvm::Function& function : module) {
+    const llvm::Attribute further = function.getFnAttribute(kPassesAttribute.data());
+    if (!further.isValid()) continue;
+    llvm::FunctionPassManager passes;
+    llvm::cantFail(builder.parsePassPipeline(passes, further.getValueAsString()));
+    passes.run(function, functions);
+  }
   llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  llvm::cantFail(builder.parsePassPipeline(passes, target.passes));
   passes.run(module, modules);
 }
 
@@ -64,7 +87,7 @@ absl::StatusOr<std::string> CompileWithLlvm(
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
   RETURN_IF_ERROR(prepare(*module));
-  RunPasses(*module, *machine, target.passes);
+  RunPasses(*module, *machine, target);
 
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);

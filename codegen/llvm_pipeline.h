@@ -1,6 +1,7 @@
 // The steps from MLIR to machine code that the targets share.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -9,16 +10,21 @@
 #include "codegen/backend.h"
 
 namespace llvm {
+class Function;
 class Module;
-}
+}  // namespace llvm
 
 namespace thunkrt::codegen {
+
+// An attribute that lists further passes for one function. They run ahead of the target's.
+inline constexpr absl::string_view kPassesAttribute = "thunkrt-passes";
 
 struct LlvmTarget {
   std::string triple;
   std::string cpu;
   std::string features;
-  const char* passes = "";     // In the syntax of `opt`.
+  const char* passes = "";                                      // In the syntax of `opt`.
+  std::map<std::string, void (*)(llvm::Function&)> own_passes;  // By their names in that syntax.
   bool loads_objects = false;  // Otherwise the loadable form is the assembly.
 };
 

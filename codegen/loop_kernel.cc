@@ -1,5 +1,6 @@
 // The host's plain kernel: lanes walk along a line of the results, or of an update in place.
 #include <algorithm>
+#include <bit>
 
 #include "codegen/array_kernel.h"
 #include "codegen/elements.h"
@@ -14,6 +15,19 @@ using enum Opcode;
 
 // Code that follows a concatenation is repeated for each piece, up to this many instructions.
 constexpr int64_t kMaxRepeatedInstructions = 200;
+constexpr int kMaxInstructionsAroundSums = 24;
+
+// Several sums side by side hide the latency of one, even if many of their lanes idle. The code
+// grows with that, so it must be small.
+bool WaitsForItsSums(const Computation& fusion) {
+  bool found = false;
+  for (const Instruction* member : fusion.instructions()) {
+    if (member->opcode != kReduce || IsShortReduce(*member)) continue;
+    if (member->shape.is_tuple() || ExpressionCost(*member->operands[0]) > 4) return false;
+    found = true;
+  }
+  return found && (fusion.root()->opcode == kReduce || fusion.size() <= kMaxInstructionsAroundSums);
+}
 
 // Side by side, long chains of dependent steps keep the processor's units busy. Beyond the upper
 // cost, their values no longer fit in its registers.
@@ -24,11 +38,7 @@ constexpr int64_t kMinInterleavedNanoseconds = 100'000;
 // As LaneBuilder::WidthFor() counts them: for elements of 32 bits.
 int Registers(const TileContext& tile) {
   const Instruction& root = *tile.fusion.root();
-  // Several sums side by side hide the latency of one. The code grows with that, so the body must
-  // be small.
-  if (root.opcode == kReduce && !root.shape.is_tuple() && !IsShortReduce(root)) {
-    return ExpressionCost(*root.operands[0]) <= 4 ? 4 : 1;
-  }
+  if (root.opcode == kReduce && !IsShortReduce(root)) return 1;
   int widest = 1;
   int64_t cost = 0;
   for (const Instruction* member : tile.fusion.instructions()) {
@@ -78,7 +88,10 @@ void EmitLoopTile(const TileContext& tile) {
   if (tile.tiling.group > 1) return EmitGroups(tile);
   LaneBuilder& lanes = tile.lanes;
   const int64_t length = tile.tiling.inner;
-  const int registers = Registers(tile);
+  const auto width_for = [&, registers = Registers(tile)](int64_t size) {
+    if (!WaitsForItsSums(tile.fusion)) return lanes.WidthFor(size, registers);
+    return lanes.WidthFor(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size))), 4);
+  };
   const auto emit_at = [&](const Affine& column) {
     const Affine position = tile.line * length + column;
     tile.StoreResults(tile.ResultsAt(ElementCount(tile.tiling), position), position);
@@ -88,13 +101,13 @@ void EmitLoopTile(const TileContext& tile) {
   const bool is_small = tile.fusion.root()->opcode == kConcatenate ||
                         std::ssize(seams) * tile.fusion.size() <= kMaxRepeatedInstructions;
   if (!lanes.peels() || tile.tiling.chunks() > 1 || !is_small) {
-    return tile.ForLanes(lanes.WidthFor(length, registers), emit_at);
+    return tile.ForLanes(width_for(length), emit_at);
   }
   int64_t start = 0;
   for (const int64_t end : seams) {
     const int64_t size = end - start;
-    lanes.ForLanes(lanes.ir().Index(0), lanes.ir().Index(size), size,
-                   lanes.WidthFor(size, registers), {}, [&](const Affine& column, const Values&) {
+    lanes.ForLanes(lanes.ir().Index(0), lanes.ir().Index(size), size, width_for(size), {},
+                   [&](const Affine& column, const Values&) {
                      emit_at(column + start);
                      return Values{};
                    });

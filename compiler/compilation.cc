@@ -20,6 +20,7 @@
 #include "passes/flatten.h"
 #include "passes/fusion.h"
 #include "passes/library_calls.h"
+#include "passes/loop_invariants.h"
 #include "passes/mesh/partition.h"
 #include "passes/mesh/propagate.h"
 #include "passes/mesh/regions.h"
@@ -88,6 +89,7 @@ absl::Status Compilation::Optimize() {
   if (options_.optimize) {
     Simplify(module_);
     CallLibraries(module_, libraries);
+    if (platform_ == Platform::kHost) HoistLoopInvariants(module_);
   }
   // Only a GPU's expansions ask how many replicas compute a value.
   const Uniformity sharing =
@@ -122,10 +124,11 @@ absl::StatusOr<Program> Compilation::LowerToPlainThunks() {
                 host_functions_});
 }
 
-absl::StatusOr<Program> Compilation::LowerToThunks() {
+absl::StatusOr<Program> Compilation::LowerToThunks(bool merges_host_loops) {
   Announce("lowering to thunks");
   ASSIGN_OR_RETURN(Program program, LowerToPlainThunks());
-  if (platform_ == Platform::kCuda && options_.optimize && options_.merge_kernels) {
+  if (options_.optimize &&
+      (platform_ == Platform::kHost ? merges_host_loops : options_.merge_kernels)) {
     MergeKernels(program, kernels_, target_.multiprocessors);
   }
   if (options_.optimize && program.lockstep) FillFusionBuffers(program.thunks);

@@ -28,7 +28,7 @@ class Compilation {
   absl::Status MakePerDevice();
   absl::Status Optimize();
   // The last stage is one of these two. Plain thunks are not merged or fused with one another.
-  absl::StatusOr<Program> LowerToThunks();
+  absl::StatusOr<Program> LowerToThunks(bool merges_host_loops = true);
   absl::StatusOr<Program> LowerToPlainThunks();
 
   void Announce(const char* stage) const;

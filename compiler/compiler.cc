@@ -104,7 +104,8 @@ absl::StatusOr<std::string> Describe(std::string text, const CompileOptions& opt
     CompleteGathers(compilation.module());
     return PrintModule(compilation.module());
   }
-  ASSIGN_OR_RETURN(const Program program, compilation.LowerToThunks());
+  // A drawing is for the flow of data, which a whole loop would hide.
+  ASSIGN_OR_RETURN(const Program program, compilation.LowerToThunks(stage != Stage::kDot));
   switch (stage) {
     case Stage::kBuffers:
       return DescribeBuffers(program, compilation.buffers());

@@ -17,9 +17,7 @@ std::vector<Operation> LowerKernels(const Lowering& lowering, const Computation&
   const int64_t replicas = step.once ? 1 : lowering.topology.mean_slice_size();
   std::vector<Operation> operations;
   for (KernelId kernel : lowering.kernels.Add(fusion, replicas)) {
-    KernelOp op{.kernel = kernel};
-    for (BufferId id : step.operands) op.operands.push_back(lowering.slice(id));
-    for (BufferId id : step.results) op.results.push_back(lowering.slice(id));
+    KernelOp op{kernel, lowering.slices(step.operands), lowering.slices(step.results)};
     op.tiles = lowering.kernels.tiling(kernel).tiles();
     op.nanoseconds = lowering.kernels.tiling(kernel).nanoseconds;
     operations.emplace_back(std::move(op));
@@ -49,7 +47,8 @@ absl::StatusOr<ThunkSpec> LowerControlFlow(const Lowering& lowering, const Step&
   const BufferSlice& predicate = lowering.slice(step.operands[0]);
   if (instruction.opcode == Opcode::kWhile) {
     return ThunkSpec{WhileSpec{std::move(bodies[0]), predicate, std::move(bodies[1]),
-                               lowering.uniformity.IsUniform(*instruction.callees[0]->root())}};
+                               lowering.uniformity.IsUniform(*instruction.callees[0]->root()),
+                               lowering.slices(step.state), lowering.slices(step.results)}};
   }
   const Instruction& selector = *instruction.operands[0];
   return ThunkSpec{ConditionalSpec{predicate, selector.type(), std::move(bodies),
@@ -126,6 +125,13 @@ absl::StatusOr<ThunkSpecs> LowerSteps(const Lowering& lowering, const std::vecto
 }
 
 }  // namespace
+
+std::vector<BufferSlice> Lowering::slices(const std::vector<BufferId>& ids) const {
+  std::vector<BufferSlice> found;
+  found.reserve(ids.size());
+  for (const BufferId id : ids) found.push_back(slice(id));
+  return found;
+}
 
 absl::StatusOr<Program> Lower(const Lowering& lowering) {
   const BufferAssignment& buffers = lowering.buffers;

@@ -24,6 +24,7 @@ struct Lowering {
   const HostFunctions& host_functions;
 
   const BufferSlice& slice(BufferId id) const { return buffers.buffers[id].slice; }
+  std::vector<BufferSlice> slices(const std::vector<BufferId>& ids) const;
 };
 
 // The whole program but its kernel library.

@@ -48,6 +48,10 @@ Instruction* Computation::Add(Instruction instruction) {
 void Computation::Reorder(const std::vector<Instruction*>& order) {
   instructions_ = order;
   for (int id = 0; id < size(); ++id) instructions_[id]->id = id;
+  if (order.size() == storage_.size()) return;
+  std::erase_if(storage_, [&](const std::unique_ptr<Instruction>& stored) {
+    return stored->id >= size() || instructions_[stored->id] != stored.get();
+  });
 }
 
 std::vector<Instruction*> Computation::Results() const {

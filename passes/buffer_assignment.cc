@@ -51,6 +51,35 @@ const Instruction* UpdatedOperand(const Instruction& instruction, int64_t result
   }
 }
 
+// Whether the condition is that one integer is less than another, and at first it is.
+bool SurelyGoesRound(const Instruction& loop) {
+  const Instruction& test = *loop.callees[0]->root();
+  if (!IsKernel(test)) return false;
+  const Instruction& less = *test.callees[0]->root();
+  if (less.opcode != kCompare || less.attr<CompareAttr>().direction != Direction::kLt) return false;
+  std::vector<int64_t> sides;
+  for (const Instruction* side : less.operands) {
+    if (side->opcode == kParameter) side = test.operands[side->index()];
+    if (side->opcode == kParameter) side = loop.operands[side->index()];
+    if (side->opcode != kConstant || !IsSigned(side->type())) return false;
+    sides.push_back(side->literal().AsInteger());
+  }
+  return sides[0] < sides[1];
+}
+
+// For each part of a loop's state, whether the first round replaces it unread.
+std::vector<bool> FindIgnoredStarts(const Instruction& loop) {
+  std::vector<bool> ignored(loop.operands.size(), SurelyGoesRound(loop));
+  for (const Computation* callee : loop.callees) {
+    for (const Instruction* instruction : callee->instructions()) {
+      for (const Instruction* operand : instruction->operands) {
+        if (operand->opcode == kParameter) ignored[operand->index()] = false;
+      }
+    }
+  }
+  return ignored;
+}
+
 // The arrays of one computation. Views, and what a loop leaves untouched, are their operand's.
 struct Arrays {
   struct Array {
@@ -68,7 +97,12 @@ struct Arrays {
       } else if (instruction->opcode == kReshape || instruction->opcode == kTuple) {
         own = inputs;
       } else {
-        for (int input : inputs) all[input].last_use = instruction->id;
+        const std::vector<bool> ignored = instruction->opcode == kWhile
+                                              ? FindIgnoredStarts(*instruction)
+                                              : std::vector<bool>(inputs.size());
+        for (size_t i = 0; i < inputs.size(); ++i) {
+          if (!ignored[i]) all[inputs[i]].last_use = instruction->id;
+        }
         for (size_t i = 0; i < std::max<size_t>(instruction->shape.elements.size(), 1); ++i) {
           const bool untouched = instruction->opcode == kWhile && i < inputs.size() &&
                                  IsLoopInvariant(*instruction, i);
@@ -305,6 +339,8 @@ class Assigner {
 
   void AssignOperation(const Instruction& instruction, const Instructions& users, Arrays& arrays,
                        Steps& steps) {
+    const bool is_fill = IsKernel(instruction) && instruction.operands.empty();
+    if (is_fill && instruction.shape.is_array() && arrays.Result(instruction).last_use < 0) return;
     const std::vector<int> inputs = arrays.Inputs(instruction);
     Step step{.instruction = &instruction, .operands = BuffersOf(inputs, arrays)};
     const Instruction* root = IsKernel(instruction) ? instruction.callees[0]->root() : nullptr;
@@ -333,18 +369,24 @@ class Assigner {
   void AssignWhile(const Instruction& loop, Arrays& arrays, Steps& steps) {
     const std::vector<int> inputs = arrays.Inputs(loop);
     absl::flat_hash_map<int, int> mentions;
-    for (int input : inputs) ++mentions[input];
+    const std::vector<bool> ignored = FindIgnoredStarts(loop);
+    for (size_t i = 0; i < inputs.size(); ++i) mentions[inputs[i]] += ignored[i] ? 0 : 1;
     std::vector<BufferId> state;
+    Step step{.instruction = &loop, .bodies = {{}, {}}};
     std::vector<Argument> read_only;
     std::vector<Argument> arguments;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const bool invariant = IsLoopInvariant(loop, i);
-      state.push_back(invariant ? arrays.all[inputs[i]].buffer
-                                : Overwrite(loop, i, i, mentions[inputs[i]] > 1, arrays, steps));
+      const bool shared = uniformity_.IsShared(loop, static_cast<int64_t>(i));
+      state.push_back(invariant    ? arrays.all[inputs[i]].buffer
+                      : ignored[i] ? NewResult(loop, i, shared, arrays)
+                                   : Overwrite(loop, i, i, mentions[inputs[i]] > 1, arrays, steps));
       read_only.push_back({state.back()});
       arguments.push_back({state.back(), !invariant});
+      if (invariant) continue;
+      step.state.push_back(state.back());
+      if (arrays.Result(loop, i).last_use >= 0) step.results.push_back(state.back());
     }
-    Step step{.instruction = &loop, .bodies = {{}, {}}};
     Advance(state, {}, false);
     step.operands = Assign(*loop.callees[0], read_only, step.bodies[0]);
     Advance(step.operands, {}, false);

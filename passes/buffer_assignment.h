@@ -21,7 +21,9 @@ struct Step {
   bool once = false;  // Its results are shared by the slice.
   // A loop has its predicate alone as operand, and a conditional its selector.
   std::vector<BufferId> operands;
-  std::vector<BufferId> results;          // Then a kernel's workspace, if it has one.
+  std::vector<BufferId> results;  // Then a kernel's workspace, if it has one.
+  // What a loop's body updates. Its `results` are those of them that are read afterwards.
+  std::vector<BufferId> state;
   std::vector<std::vector<Step>> bodies;  // For each callee of a loop or conditional.
 };
 

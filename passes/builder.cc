@@ -173,24 +173,34 @@ Computation* BuildReducer(Module& module, Opcode opcode, ElementType type) {
                                 });
 }
 
+// An instruction that keeps its operands is not copied, so a pass with nothing to do allocates
+// nothing. That keeps a long program's instructions together in memory.
 void Rewrite(Computation& computation, const RewriteRule& rule) {
-  Computation rebuilt(computation.name());
-  Builder builder(&rebuilt);
-  Instructions replacement(computation.size());
-  for (const Instruction* original : computation.instructions()) {
-    Instructions operands;
+  const Instructions originals = computation.instructions();
+  Builder builder(&computation);
+  Instructions replacement(originals.size());
+  Instructions order;
+  Instructions operands;
+  for (Instruction* original : originals) {
+    operands.clear();
     for (const Instruction* operand : original->operands) {
       operands.push_back(replacement[operand->id]);
     }
+    const int first_new = computation.size();
     builder.set_origin(original);
     Instruction* made = original->opcode == kGetTupleElement && operands[0]->opcode == kTuple
                             ? builder.Element(operands[0], original->index())
                             : rule(builder, *original, operands);
-    replacement[original->id] = made ? made : builder.Clone(*original, std::move(operands));
+    if (!made)
+      made = operands == original->operands ? original : builder.Clone(*original, operands);
+    order.insert(order.end(), computation.instructions().begin() + first_new,
+                 computation.instructions().end());
+    if (made == original) order.push_back(original);
+    replacement[original->id] = made;
   }
-  rebuilt.set_root(replacement[computation.root()->id]);
-  KeepLive(rebuilt);
-  computation = std::move(rebuilt);
+  computation.set_root(replacement[computation.root()->id]);
+  computation.Reorder(order);
+  KeepLive(computation);
 }
 
 void RemoveDeadCode(const Module& module) {

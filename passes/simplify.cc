@@ -235,7 +235,10 @@ void EliminateCommonSubexpressions(Computation& computation) {
           [&](Builder& builder, const Instruction& original,
               const Instructions& operands) -> Instruction* {
             if (IsControlFlow(original) || HasEffects(original)) return nullptr;
-            return *seen.insert(builder.Clone(original, operands)).first;
+            Instruction* value = operands == original.operands
+                                     ? computation.instructions()[original.id]
+                                     : builder.Clone(original, operands);
+            return *seen.insert(value).first;
           });
 }
 

@@ -86,6 +86,25 @@ void CollectivePlanner::AddJob(absl::Span<const Block> destinations,
   if (!options_.direct || !AddToBundle(destinations, sources)) AddStagedJob(destinations, sources);
 }
 
+bool CollectivePlanner::AddPattern(Fold::Pattern pattern, absl::Span<const ReplicaId> destinations,
+                                   absl::Span<const ReplicaId> sources) {
+  const int slice = topology_.slice_of(sources[0]);
+  const auto are_here = [&](absl::Span<const ReplicaId> replicas) {
+    return std::ranges::all_of(replicas,
+                               [&](auto one) { return topology_.slice_of(one) == slice; });
+  };
+  if (!is_for_host() || !are_here(destinations) || !are_here(sources)) return false;
+  const auto locate = [&](const Array& array, absl::Span<const ReplicaId> replicas) {
+    Places places;
+    places.reserve(replicas.size());
+    for (const ReplicaId replica : replicas) places.push_back(Locate(array, {replica}));
+    return places;
+  };
+  Emit(0, slice, pattern == Fold::Pattern::kScatter ? RoleFor(sources.size()) : Role::kCopy,
+       locate(options_.result, destinations), locate(options_.operand, sources), pattern);
+  return true;
+}
+
 void CollectivePlanner::AddStagedJob(absl::Span<const Block> destinations,
                                      absl::Span<const Block> sources) {
   PlacesBySlice results = LocateBySlice(options_.result, destinations);
@@ -95,8 +114,7 @@ void CollectivePlanner::AddStagedJob(absl::Span<const Block> destinations,
   }
   if (PlacesBySlice operands = LocateBySlice(options_.operand, sources); operands.size() == 1) {
     auto& [slice, places] = *operands.begin();
-    const Role role = sources.size() == 1 && !options_.scales ? Role::kCopy : Role::kReduce;
-    Spread(0, slice, role, std::move(places), std::move(results));
+    Spread(0, slice, RoleFor(sources.size()), std::move(places), std::move(results));
     return;
   }
 
@@ -118,14 +136,13 @@ void CollectivePlanner::AddStagedJob(absl::Span<const Block> destinations,
 // How many of the slices that want a result should each fold a part of it for the others. With a
 // part for each, none sends or receives more than an array of partial results and one of results.
 int64_t CollectivePlanner::CountParts(int64_t slices) const {
-  const bool any_length = options_.copy == kNoKernel;  // A GPU's kernels are made for one shape.
   const int64_t parts =
       std::min(slices, options_.row_length * options_.element_width / kMinPartBytes);
   // Between two slices it only helps where results are narrower than partial results.
   const bool widens = options_.to_partial != kNoKernel && partial_width() > options_.element_width;
   const bool saves =
       (slices > 2 || widens) && (parts == slices || std::cmp_greater(slices, kMaxFoldingSlices));
-  return any_length && saves ? std::max<int64_t>(parts, 1) : 1;
+  return is_for_host() && saves ? std::max<int64_t>(parts, 1) : 1;
 }
 
 // The folders are all the destinations' slices, or else one of them, which serves the others.
@@ -346,7 +363,8 @@ CollectivePlanner::Parcel CollectivePlanner::Reserve(int round, int source, int 
           {0, RegionAsAllocation(route.inbox), offset, row_bytes}};
 }
 
-void CollectivePlanner::Emit(int round, int slice, Role role, Places destinations, Places sources) {
+void CollectivePlanner::Emit(int round, int slice, Role role, Places destinations, Places sources,
+                             Fold::Pattern pattern) {
   const KernelId kernel = role == Role::kCopy        ? options_.copy
                           : role == Role::kReduce    ? options_.reduce
                           : role == Role::kToPartial ? options_.to_partial
@@ -360,7 +378,7 @@ void CollectivePlanner::Emit(int round, int slice, Role role, Places destination
                       role == Role::kToPartial ? partial_width() : options_.element_width,
                       options_.rows,
                       part_length_};
-  jobs_[key].push_back({std::move(destinations), std::move(sources)});
+  jobs_[key].push_back({std::move(destinations), std::move(sources), pattern});
 }
 
 void CollectivePlanner::Resolve(Fold::Place& place) const {

@@ -74,6 +74,11 @@ class CollectivePlanner {
   // Folds blocks of operands, in order, into one or more blocks of results. No sources give zeros.
   void AddJob(absl::Span<const Block> destinations, absl::Span<const Block> sources);
 
+  // Adds the jobs that `pattern` stands for as one, if the device takes that and all the replicas
+  // are on one slice. Says whether it did.
+  bool AddPattern(Fold::Pattern pattern, absl::Span<const ReplicaId> destinations,
+                  absl::Span<const ReplicaId> sources);
+
   CollectivePlan Finish() &&;
 
  private:
@@ -124,10 +129,17 @@ class CollectivePlanner {
 
   int partial_width() const { return ByteWidth(options_.partial_type); }
 
+  // A GPU's kernels are made for one shape of job.
+  bool is_for_host() const { return options_.copy == kNoKernel; }
+  Role RoleFor(size_t sources) const {
+    return sources == 1 && !options_.scales ? Role::kCopy : Role::kReduce;
+  }
+
   Fold::Place Locate(const Array& array, const Block& block) const;
   PlacesBySlice LocateBySlice(const Array& array, absl::Span<const Block> blocks) const;
   Parcel Reserve(int round, int source, int target, int width);
-  void Emit(int round, int slice, Role role, Places destinations, Places sources);
+  void Emit(int round, int slice, Role role, Places destinations, Places sources,
+            Fold::Pattern pattern = Fold::Pattern::kPlain);
 
   void AddStagedJob(absl::Span<const Block> destinations, absl::Span<const Block> sources);
   int64_t CountParts(int64_t slices) const;

@@ -9,6 +9,7 @@
 // Everything else may be used by several at once, but for setting up a DeviceProgram.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -78,9 +79,18 @@ struct Fold {
     int64_t offset = 0;
     int64_t row_stride = 0;  // In bytes, like `offset`.
   };
+  // Only on the host: a job may stand for all those of one group, so that a plan does not grow with
+  // the square of its size. Block b of a place starts b rows' lengths further on.
+  enum class Pattern : uint8_t {
+    kPlain,
+    kScatter,    // Destination i is the fold of block i of all sources.
+    kGather,     // Block j of each destination is a copy of source j.
+    kTranspose,  // Block j of destination i is a copy of block i of source j.
+  };
   struct Job {
     std::vector<Place> destinations;  // At least one.
     std::vector<Place> sources;       // With none, the destinations get zeros.
+    Pattern pattern = Pattern::kPlain;
   };
 
   KernelId kernel = kNoKernel;  // Only on the host may it be kNoKernel, which copies.
@@ -163,6 +173,9 @@ class Stream {
   // Null unless a run is looked into.
   Probe* probe() const { return probe_; }
   void set_probe(Probe* probe) { probe_ = probe; }
+  // As in RunControl. The host ends a whole loop early when it is set, and then fails the batch.
+  const std::atomic<bool>* cancelled() const { return cancelled_; }
+  void set_cancelled(const std::atomic<bool>* cancelled) { cancelled_ = cancelled; }
   // Null where work is done when a call returns.
   virtual StreamTimer* timer() { return nullptr; }
 
@@ -193,6 +206,7 @@ class Stream {
  private:
   AddressTable addresses_;
   Probe* probe_ = nullptr;
+  const std::atomic<bool>* cancelled_ = nullptr;
 };
 
 // Set up by one thread: first the batches and folds, while the kernels that they name are still

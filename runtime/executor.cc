@@ -18,6 +18,7 @@ Executor::Executor(Run& run, int slice, std::unique_ptr<Stream> stream)
       stream_(std::move(stream)) {}
 
 void Executor::Start() {
+  stream_->set_cancelled(run_->control().cancelled);
   Resume(0, 0);  // Makes the only cohort.
   std::vector<int32_t>& positions = ready_.back().positions;
   positions.resize(members_->size());

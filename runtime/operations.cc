@@ -64,6 +64,7 @@ void AddUses(const OperationUses& more, OperationUses& uses) {
 }
 
 const char* KindOf(const Operation& operation) {
+  if (IsWholeLoop(operation)) return "merged loop";
   if (const auto* op = std::get_if<MatrixOp>(&operation)) {
     constexpr std::array kKinds = {"cholesky", "triangular-solve", "lu",   "qr",
                                    "form-q",   "multiply-by-q",    "eigh", "svd"};
@@ -72,6 +73,11 @@ const char* KindOf(const Operation& operation) {
   constexpr std::array kKinds = {"kernel", "copy", "gemm", "convolution", "fft", "sort", "chain"};
   static_assert(kKinds.size() + 1 == std::variant_size_v<Operation>);
   return kKinds[operation.index()];
+}
+
+bool IsWholeLoop(const Operation& operation) {
+  const auto* kernel = std::get_if<KernelOp>(&operation);
+  return kernel != nullptr && kernel->is_loop;
 }
 
 OperationUses UsesOf(const Operation& operation) {

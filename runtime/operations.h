@@ -20,6 +20,7 @@ struct KernelOp {
   std::vector<BufferSlice> results;  // A result may also be an operand.
   int64_t tiles = 1;
   int64_t nanoseconds = 0;  // A rough estimate for all tiles on one host core.
+  bool is_loop = false;     // A whole loop on the host, which may run for any time.
 };
 
 // Only on the host; for CUDA the compiler makes a kernel.
@@ -184,6 +185,7 @@ void AddUses(const OperationUses& more, OperationUses& uses);
 
 // One word for people: "gemm", "cholesky".
 const char* KindOf(const Operation& operation);
+bool IsWholeLoop(const Operation& operation);
 
 // All the buffers that it touches, for each replica.
 OperationUses UsesOf(const Operation& operation);

@@ -69,30 +69,31 @@ TEST(Sharing, WhatFollowsFromAnAllReduceIsComputedOnce) {
   EXPECT_EQ(Count(Thunks(absl::Substitute(body, "{{0,2},{1,3}}"), "", 2), "exchange"), 1);
 }
 
+// Its rounds are too long for it to become one kernel.
 TEST(Buffers, ALoopUpdatesItsStateInPlace) {
-  const std::string thunks = Thunks(R"(log = f32[9,64] parameter(0)
-      x = f32[1,64] parameter(1)
+  const std::string thunks = Thunks(R"(log = f32[9,1048576] parameter(0)
+      x = f32[1,1048576] parameter(1)
       zero = s32[] constant(0)
-      start = (s32[], f32[9,64], f32[1,64], f32[1,64]) tuple(zero, log, x, x)
-      end = (s32[], f32[9,64], f32[1,64], f32[1,64]) while(start), condition=more, body=step
-      r = f32[9,64] get-tuple-element(end), index=1)",
+      start = (s32[], f32[9,1048576], f32[1,1048576], f32[1,1048576]) tuple(zero, log, x, x)
+      end = (s32[], f32[9,1048576], f32[1,1048576], f32[1,1048576]) while(start), condition=more, body=step
+      r = f32[9,1048576] get-tuple-element(end), index=1)",
                                     R"(more {
-        s = (s32[], f32[9,64], f32[1,64], f32[1,64]) parameter(0)
+        s = (s32[], f32[9,1048576], f32[1,1048576], f32[1,1048576]) parameter(0)
         i = s32[] get-tuple-element(s), index=0
         n = s32[] constant(9)
         r = pred[] compare(i, n), direction=LT
       }
       step {
-        s = (s32[], f32[9,64], f32[1,64], f32[1,64]) parameter(0)
+        s = (s32[], f32[9,1048576], f32[1,1048576], f32[1,1048576]) parameter(0)
         i = s32[] get-tuple-element(s), index=0
-        log = f32[9,64] get-tuple-element(s), index=1
-        x = f32[1,64] get-tuple-element(s), index=2
-        rate = f32[1,64] get-tuple-element(s), index=3
+        log = f32[9,1048576] get-tuple-element(s), index=1
+        x = f32[1,1048576] get-tuple-element(s), index=2
+        rate = f32[1,1048576] get-tuple-element(s), index=3
         one = s32[] constant(1)
         next = s32[] add(i, one)
-        y = f32[1,64] multiply(x, rate)
-        logged = f32[9,64] dynamic-update-slice(log, y, i, one)
-        r = (s32[], f32[9,64], f32[1,64], f32[1,64]) tuple(next, logged, y, rate)
+        y = f32[1,1048576] multiply(x, rate)
+        logged = f32[9,1048576] dynamic-update-slice(log, y, i, one)
+        r = (s32[], f32[9,1048576], f32[1,1048576], f32[1,1048576]) tuple(next, logged, y, rate)
       })");
   // The three parts of the state that change are set up by copies, and nothing else is copied.
   EXPECT_EQ(Count(thunks, "copy("), 3) << thunks;

@@ -13,8 +13,8 @@ namespace {
 using Block = CollectivePlanner::Block;
 using Blocks = std::vector<Block>;
 
-// A plan takes memory for each block that it moves, and a group of n has n^2 when it splits or
-// joins arrays. This allows one such group of 4096.
+// On a GPU or across slices, a plan takes memory for each block that it moves, and a group of n has
+// n^2 when it splits or joins arrays. This allows one such group of 4096.
 constexpr int64_t kMaxBlocks = int64_t{1} << 24;
 
 bool SplitsOperand(CollectiveKind kind) {
@@ -46,6 +46,7 @@ std::vector<ReplicaId> Writers(const CollectiveSpec& spec, const Topology& topol
 
 void AddGroupJobs(CollectiveKind kind, const ReplicaGroup& group, const ReplicaGroup& writers,
                   int64_t result_blocks, CollectivePlanner& planner) {
+  using enum Fold::Pattern;
   const int64_t size = std::ssize(group);
   switch (kind) {
     case CollectiveKind::kAllReduce:
@@ -55,16 +56,19 @@ void AddGroupJobs(CollectiveKind kind, const ReplicaGroup& group, const ReplicaG
     case CollectiveKind::kPermute:
       return planner.AddJob({{group[1]}}, {{group[0]}});
     case CollectiveKind::kAllGather:
+      if (planner.AddPattern(kGather, writers, absl::MakeSpan(group).first(result_blocks))) return;
       for (int64_t rank = 0; rank < result_blocks; ++rank) {
         planner.AddJob(BlockOfEach(writers, rank), {{group[rank]}});
       }
       return;
     case CollectiveKind::kReduceScatter:
+      if (planner.AddPattern(kScatter, group, group)) return;
       for (int64_t rank = 0; rank < size; ++rank) {
         planner.AddJob({{group[rank]}}, BlockOfEach(group, rank));
       }
       return;
     case CollectiveKind::kAllToAll:
+      if (planner.AddPattern(kTranspose, group, group)) return;
       // Target by target, so that a worker fills the results that it goes on to use.
       for (int64_t target = 0; target < size; ++target) {
         for (int64_t source = 0; source < size; ++source) {
@@ -142,7 +146,8 @@ absl::Status AddJobs(const CollectiveSpec& spec, const Party& party, const Topol
   const int64_t operand_blocks = SplitsOperand(spec.kind) ? group_size : 1;
   const int64_t result_blocks = ResultBlocks(spec, group_size);
   const int64_t writers = spec.shared_result ? topology.slice_count() : topology.size();
-  if (writers * std::max(operand_blocks, result_blocks) > kMaxBlocks) {
+  const bool has_patterns = spec.folds.copy == kNoKernel && spec.groups.stays_inside_slices;
+  if (!has_patterns && writers * std::max(operand_blocks, result_blocks) > kMaxBlocks) {
     return absl::ResourceExhaustedError(
         absl::StrCat(Name(spec.kind), " among ", topology.size(), " replicas in groups of ",
                      group_size, " would move more than ", kMaxBlocks, " separate blocks"));

@@ -237,7 +237,7 @@ TEST(CollectivePlanTest, ALargeAllReduceSendsUnderTwoArraysFromEachSliceWhatever
 
 TEST(CollectivePlanTest, RefusesMoreBlocksThanItCanPlan) {
   constexpr int kReplicas = 8192;
-  ProgramBuilder b(Slices(kReplicas, 1), true);
+  ProgramBuilder b(Slices(kReplicas, 2), true);
   CollectiveSpec spec = b.Collective(kAllToAll, {Everyone(kReplicas)}, {}, {});
   spec.row_length = 1;
   EXPECT_EQ(ErrorOf(b.Build({Named("shuffle", spec)}), {}),

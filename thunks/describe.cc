@@ -87,7 +87,7 @@ class Lister {
     const std::string kernel =
         op.kernel < std::ssize(kernels) ? kernels[op.kernel].name : absl::StrCat("#", op.kernel);
     return absl::StrCat("kernel ", kernel, Flow(op.operands, op.results), ", ",
-                        Counted(op.tiles, "tile"));
+                        op.is_loop ? "a whole loop" : Counted(op.tiles, "tile"));
   }
   std::string Spell(const CopyOp& op) const { return "copy" + Flow({op.source}, {op.destination}); }
   std::string Flow(const OperationUses& uses) const { return Flow(uses.reads, uses.writes); }
@@ -255,15 +255,23 @@ class Lister {
 
   static std::string SpellLaunch(const CollectivePlan::Launch& launch) {
     constexpr std::array kRoles = {"copy", "reduce", "reduce to partials", "reduce partials"};
+    size_t jobs = 0;
     size_t sources = 0;
     size_t destinations = 0;
     for (const Fold::Job& job : launch.fold.jobs) {
-      sources += job.sources.size();
-      destinations += job.destinations.size();
+      // A pattern counts as the plain jobs that it stands for.
+      using enum Fold::Pattern;
+      const size_t to = job.destinations.size();
+      const size_t from = job.sources.size();
+      const bool splits = job.pattern == kScatter || job.pattern == kTranspose;
+      const bool joins = job.pattern == kGather || job.pattern == kTranspose;
+      jobs += (splits ? to : 1) * (joins ? from : 1);
+      sources += splits ? to * from : from;
+      destinations += joins ? to * from : to;
     }
     return absl::StrCat("slice ", launch.slice, ": ", kRoles[static_cast<int>(launch.role)], ", ",
-                        Counted(launch.fold.jobs.size(), "job"), ", ", Counted(sources, "source"),
-                        " -> ", Counted(destinations, "destination"), " of ",
+                        Counted(jobs, "job"), ", ", Counted(sources, "source"), " -> ",
+                        Counted(destinations, "destination"), " of ",
                         Counted(launch.fold.rows * launch.fold.row_length, "element"));
   }
 

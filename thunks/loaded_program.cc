@@ -107,6 +107,9 @@ bool HasFixedWork(const ThunkSpecs& specs) {
     if (const auto* merged = std::get_if<MergedSpec>(&spec.what)) {
       return !HasFixedWork(merged->parts);
     }
+    if (const auto* compute = std::get_if<ComputeSpec>(&spec.what)) {
+      return IsWholeLoop(compute->operation);
+    }
     return std::holds_alternative<WhileSpec>(spec.what) ||
            std::holds_alternative<ConditionalSpec>(spec.what) ||
            std::holds_alternative<HostCallSpec>(spec.what);

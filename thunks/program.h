@@ -34,6 +34,10 @@ struct WhileSpec {
   BufferSlice predicate;  // Holds a pred after `condition` ran.
   ThunkSpecs body;
   bool uniform = false;  // The predicate is the same on all replicas.
+  // What the body updates, and those of them that are read afterwards. All else that the loop
+  // writes is born and dies within one round.
+  std::vector<BufferSlice> state;
+  std::vector<BufferSlice> results;
 };
 
 struct ConditionalSpec {

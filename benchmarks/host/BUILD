@@ -1,5 +1,11 @@
 load("//api:library.bzl", "thin_binary")
 
+NATIVE = [
+    "-O3",
+    "-march=native",
+    "-mprefer-vector-width=512",
+]
+
 thin_binary(
     name = "through_api",
     srcs = ["through_api.cc"],
@@ -11,13 +17,19 @@ thin_binary(
     ],
 )
 
+thin_binary(
+    name = "small_runs",
+    srcs = ["small_runs.cc"],
+    copts = NATIVE,
+    deps = [
+        "//api",
+        "//base",
+    ],
+)
+
 cc_binary(
     name = "peaks",
     srcs = ["peaks.cc"],
-    copts = [
-        "-O3",
-        "-march=native",
-        "-mprefer-vector-width=512",
-    ],
+    copts = NATIVE,
     deps = ["//base"],
 )

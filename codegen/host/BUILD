@@ -3,6 +3,10 @@ cc_library(
     srcs = [
         "host_backend.cc",
         "loader.cc",
+        "loop_emitter.cc",
+        "loop_emitter.h",
+        "vector_variables.cc",
+        "vector_variables.h",
     ],
     hdrs = [
         "loader.h",

@@ -1,6 +1,8 @@
 #include "base/processor.h"
 #include "codegen/backend.h"
 #include "codegen/host/loader.h"
+#include "codegen/host/loop_emitter.h"
+#include "codegen/host/vector_variables.h"
 #include "codegen/llvm_pipeline.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
@@ -11,6 +13,16 @@ namespace {
 
 using enum Type;
 
+// The private buffers of a whole loop become registers. For that, unrolling must first make the
+// places of their elements constant.
+constexpr absl::string_view kLoopPasses =
+    "early-cse,simplifycfg,loop-unroll<O3;no-partial;no-peeling;no-runtime;no-"
+    "upperbound>,"
+    "instsimplify,simplifycfg,vector-variables,sroa,early-cse,instcombine<no-verify-fixpoint>,"
+    "simplifycfg,"
+    "loop-mssa(loop-rotate,licm),loop-unroll<O3;no-partial;no-peeling;no-runtime;no-upperbound>,"
+    "instcombine<no-verify-fixpoint>,simplifycfg";
+
 LlvmTarget DescribeProcessor() {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
@@ -18,6 +30,7 @@ LlvmTarget DescribeProcessor() {
   return {.triple = llvm::sys::getProcessTriple(),
           .cpu = HostProcessor(),
           .passes = "function(early-cse,simplifycfg,loop-mssa(licm))",
+          .own_passes = {{"vector-variables", MakeVectorVariables}},
           .loads_objects = true};
 }
 
@@ -51,6 +64,15 @@ class HostBackend : public Backend {
             [&](Value i, Value) { return Entry(parameters[0], i); },
             parameters[3],
             parameters[4]});
+    });
+  }
+
+  void EmitLoop(Ir& ir, absl::string_view name, const WholeLoop& plan,
+                PartEmitter emit_part) const override {
+    ir.Function(name, {kPointer, kI64, kI64}, [&](const Values& parameters) {
+      ir.SetFunctionAttribute(kPassesAttribute, kLoopPasses);
+      EmitWholeLoop(ir, *this, plan, emit_part,
+                    [&](int64_t i) { return Entry(parameters[0], ir.Index(i)); });
     });
   }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/merging/draft.h"
+#include "compiler/merging/whole_loops.h"
 
 namespace thunkrt {
 namespace merging {
@@ -188,11 +189,16 @@ class Merger {
 }  // namespace merging
 
 void MergeKernels(Program& program, codegen::KernelSet& kernels, int multiprocessors) {
-  if (!program.StayTogether(program.lockstep)) return;
   const merging::Context context{program, kernels, program.topology.LargestSliceSize(),
                                  multiprocessors};
-  kernels.SetNoneLaunched();
-  program.thunks = merging::Merger(context).Merge(std::move(program.thunks));
+  if (program.platform == Platform::kHost) {
+    program.thunks = merging::MergeWholeLoops(std::move(program.thunks), context);
+    kernels.SetNoneLaunched();
+    for (const ThunkSpec& spec : program.thunks) merging::MarkLaunched(spec, kernels);
+  } else if (program.StayTogether(program.lockstep)) {
+    kernels.SetNoneLaunched();
+    program.thunks = merging::Merger(context).Merge(std::move(program.thunks));
+  }
 }
 
 }  // namespace thunkrt

@@ -3,6 +3,7 @@
 //   - independent ones, side by side;
 //   - a chain of tiny ones, on one block;
 //   - a whole loop, on blocks that stay on the GPU and meet at barriers.
+// On the host only loops are merged, as whole_loops.h says.
 #pragma once
 
 #include "codegen/kernel_set.h"

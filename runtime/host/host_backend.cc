@@ -24,23 +24,18 @@ class HostStream final : public Stream {
       : Stream(std::move(addresses)), work_(work), pool_(pool) {}
 
   absl::Status RunBatch(BatchId batch, Positions positions) override {
-    if (probe() == nullptr) {
-      work_.batches[batch].Run(addresses(), positions, pool_);
-    } else {
-      work_.batches[batch].Run(addresses(), positions, pool_, *probe());
-    }
-    return absl::OkStatus();
+    return work_.batches[batch].Run(*this, positions, pool_);
   }
 
   absl::Status RunFold(FoldId fold) override {
-    work_.folds[fold].Run(addresses(), pool_);
+    work_.folds[fold].Run(addresses(), pool_, backward_);
     return absl::OkStatus();
   }
 
   absl::Status Copy(absl::Span<const Transfer> transfers) override {
     for (const Transfer& transfer : transfers) {
       ForByteRanges(pool_, transfer.bytes, [&](int64_t begin, int64_t end) {
-        std::memcpy(transfer.destination + begin, transfer.source + begin, end - begin);
+        CopyBytes(transfer.destination + begin, transfer.source + begin, end - begin);
       });
     }
     return absl::OkStatus();
@@ -69,6 +64,7 @@ class HostStream final : public Stream {
  private:
   const HostWork& work_;
   ThreadPool& pool_;
+  bool backward_ = false;
 };
 
 class HostProgram final : public DeviceProgram {

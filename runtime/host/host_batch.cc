@@ -1,7 +1,6 @@
 #include "runtime/host/host_batch.h"
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 #include <numeric>
 #include <utility>
@@ -72,7 +71,8 @@ absl::StatusOr<HostBatch> HostBatch::Prepare(absl::Span<const Operation> operati
     call.operation = static_cast<int32_t>(&operation - operations.data());
     call.nanoseconds = std::clamp(call.nanoseconds, kMinCallNanoseconds, kMaxNanoseconds);
     batch.nanoseconds_ = std::min(batch.nanoseconds_ + call.nanoseconds, kMaxNanoseconds);
-    batch.most_buffers_ = std::max(batch.most_buffers_, call.buffers.size());
+    batch.most_arguments_ = std::max(batch.most_arguments_, call.buffers.size() + 1);
+    batch.has_loop_ |= IsWholeLoop(operation);
     batch.calls_.push_back(std::move(call));
   }
   if (pool.size() > 1) batch.BuildLevels(pool.size());
@@ -130,10 +130,12 @@ void HostBatch::Bind(const KernelLibrary& library) {
   }
 }
 
-inline HostBatch::Frame HostBatch::FrameOf(const AddressTable& addresses, int32_t position,
-                                           int64_t scratch) {
+inline HostBatch::Frame HostBatch::FrameOf(Stream& stream, int32_t position, int64_t scratch) {
+  static const std::atomic<bool> kNever = false;
+  const AddressTable& addresses = stream.addresses();
   return {addresses.entries().data() + addresses.slot(position, 0),
-          addresses.Find(static_cast<int32_t>(scratch), {kScratchAllocation})};
+          addresses.Find(static_cast<int32_t>(scratch), {kScratchAllocation}),
+          stream.cancelled() != nullptr ? stream.cancelled() : &kNever};
 }
 
 inline void HostBatch::Invoke(const Call& call, Frame frame, int64_t begin, int64_t end,
@@ -144,12 +146,13 @@ inline void HostBatch::Invoke(const Call& call, Frame frame, int64_t begin, int6
     *next++ = (buffer.allocation == kScratchAllocation ? frame.scratch : own) + buffer.offset;
   }
   if (call.function != nullptr) {
+    *next = const_cast<std::atomic<bool>*>(frame.cancelled);  // Only a whole loop reads it.
     call.function(arguments, begin, end);
   } else if (call.library != nullptr) {
     call.library->Run(arguments, begin, end);
   } else {
-    std::memcpy(static_cast<std::byte*>(arguments[1]) + begin,
-                static_cast<std::byte*>(arguments[0]) + begin, end - begin);
+    CopyBytes(static_cast<std::byte*>(arguments[1]) + begin,
+              static_cast<std::byte*>(arguments[0]) + begin, end - begin);
   }
 }
 
@@ -205,27 +208,26 @@ class HostBatch::Probed {
   std::vector<int64_t> order_of_calls_;  // Empty for the compiled order.
 };
 
-void HostBatch::Run(const AddressTable& addresses, Positions positions, ThreadPool& pool) const {
-  Distribute(addresses, positions, pool, Plain());
-}
-
-void HostBatch::Run(const AddressTable& addresses, Positions positions, ThreadPool& pool,
-                    Probe& probe) const {
-  std::vector<int32_t> shuffled;
-  if (std::mt19937_64* const random = probe.shuffler()) {
-    shuffled.assign(positions.begin(), positions.end());
-    std::ranges::shuffle(shuffled, *random);
-    positions = shuffled;
+absl::Status HostBatch::Run(Stream& stream, Positions positions, ThreadPool& pool) const {
+  if (Probe* const probe = stream.probe()) {
+    std::vector<int32_t> shuffled(positions.begin(), positions.end());
+    if (std::mt19937_64* const random = probe->shuffler()) std::ranges::shuffle(shuffled, *random);
+    Distribute(stream, shuffled, pool, Probed(*this, *probe));
+  } else {
+    Distribute(stream, positions, pool, Plain());
   }
-  Distribute(addresses, positions, pool, Probed(*this, probe));
+  if (has_loop_ && stream.cancelled() != nullptr && *stream.cancelled()) {
+    return absl::CancelledError("the run was cancelled");
+  }
+  return absl::OkStatus();
 }
 
-void HostBatch::Distribute(const AddressTable& addresses, Positions positions, ThreadPool& pool,
+void HostBatch::Distribute(Stream& stream, Positions positions, ThreadPool& pool,
                            const auto& manner) const {
   const int64_t replicas = std::ssize(positions);
   const int workers = pool.size();
   if (workers == 1 || replicas * nanoseconds_ < kMinSharedNanoseconds) {
-    return RunWhole(addresses, positions, 0, 0, manner);
+    return RunWhole(stream, positions, 0, 0, manner);
   }
   int64_t rest = replicas % workers;
   if (replicas >= kManyRounds * workers || !LevelsAreFaster(rest, workers)) rest = 0;
@@ -234,11 +236,11 @@ void HostBatch::Distribute(const AddressTable& addresses, Positions positions, T
   if (whole > 0) {
     ForRanges(pool, whole, replicas * nanoseconds_, [&](int64_t begin, int64_t end, int worker) {
       // A slice with fewer replicas than workers has fewer copies of the scratch too.
-      RunWhole(addresses, positions.subspan(begin, end - begin), whole < workers ? begin : worker,
+      RunWhole(stream, positions.subspan(begin, end - begin), whole < workers ? begin : worker,
                worker, manner);
     });
   }
-  if (rest > 0) RunByLevels(addresses, positions.subspan(whole), pool, manner);
+  if (rest > 0) RunByLevels(stream, positions.subspan(whole), pool, manner);
 }
 
 // Than giving each of these replicas a worker, and leaving the other workers idle.
@@ -254,18 +256,18 @@ bool HostBatch::LevelsAreFaster(int64_t replicas, int workers) const {
   return true;
 }
 
-void HostBatch::RunWhole(const AddressTable& addresses, Positions positions, int64_t scratch,
-                         int worker, const auto& manner) const {
-  void** arguments = ArgumentSpace(most_buffers_);
+void HostBatch::RunWhole(Stream& stream, Positions positions, int64_t scratch, int worker,
+                         const auto& manner) const {
+  void** arguments = ArgumentSpace(most_arguments_);
   for (int32_t position : positions) {
-    const Frame frame = FrameOf(addresses, position, scratch);
+    const Frame frame = FrameOf(stream, position, scratch);
     manner.ForEachCall(calls_, [&](const Call& call) {
       manner.Make(call, position, worker, [&] { Invoke(call, frame, 0, call.tiles, arguments); });
     });
   }
 }
 
-void HostBatch::RunByLevels(const AddressTable& addresses, Positions positions, ThreadPool& pool,
+void HostBatch::RunByLevels(Stream& stream, Positions positions, ThreadPool& pool,
                             const auto& manner) const {
   const int64_t replicas = std::ssize(positions);
   for (const Level& level : levels_) {
@@ -277,8 +279,8 @@ void HostBatch::RunByLevels(const AddressTable& addresses, Positions positions, 
       const Task& task = level.tasks[index % tasks];
       const Call& call = calls_[task.call];
       manner.Make(call, positions[replica], worker, [&] {
-        Invoke(call, FrameOf(addresses, positions[replica], replica), task.begin, task.end,
-               ArgumentSpace(most_buffers_));
+        Invoke(call, FrameOf(stream, positions[replica], replica), task.begin, task.end,
+               ArgumentSpace(most_arguments_));
       });
     };
     if (replicas * level.nanoseconds >= kMinSharedLevelNanoseconds) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -22,10 +23,8 @@ class HostBatch {
                                            ThreadPool& pool);
   void Bind(const KernelLibrary& library);
 
-  void Run(const AddressTable& addresses, Positions positions, ThreadPool& pool) const;
-  // The same, but it reports the calls and shuffles them, as far as the probe asks.
-  void Run(const AddressTable& addresses, Positions positions, ThreadPool& pool,
-           Probe& probe) const;
+  // It reports the calls and shuffles them, as far as the stream's probe asks.
+  absl::Status Run(Stream& stream, Positions positions, ThreadPool& pool) const;
 
  private:
   struct Call {
@@ -54,29 +53,29 @@ class HostBatch {
   struct Frame {
     const DevicePointer* allocations = nullptr;
     DevicePointer scratch = nullptr;
+    const std::atomic<bool>* cancelled = nullptr;
   };
   // The two manners of running, which give the order of the work and make each call.
   class Plain;
   class Probed;
 
   static absl::StatusOr<Call> PrepareCall(const Operation& operation, ThreadPool& pool);
-  static Frame FrameOf(const AddressTable& addresses, int32_t position, int64_t scratch);
+  static Frame FrameOf(Stream& stream, int32_t position, int64_t scratch);
   static void Invoke(const Call& call, Frame frame, int64_t begin, int64_t end, void** arguments);
 
   std::vector<int> LevelOfEachCall() const;
   void BuildLevels(int workers);
   void SetApartWhatSharesItself(int workers);
   bool LevelsAreFaster(int64_t replicas, int workers) const;
-  void Distribute(const AddressTable& addresses, Positions positions, ThreadPool& pool,
-                  const auto& manner) const;
-  void RunWhole(const AddressTable& addresses, Positions positions, int64_t scratch, int worker,
+  void Distribute(Stream& stream, Positions positions, ThreadPool& pool, const auto& manner) const;
+  void RunWhole(Stream& stream, Positions positions, int64_t scratch, int worker,
                 const auto& manner) const;
-  void RunByLevels(const AddressTable& addresses, Positions positions, ThreadPool& pool,
-                   const auto& manner) const;
+  void RunByLevels(Stream& stream, Positions positions, ThreadPool& pool, const auto& manner) const;
 
   std::vector<Call> calls_;
   std::vector<Level> levels_;  // Only with several workers.
-  size_t most_buffers_ = 0;
+  size_t most_arguments_ = 0;
+  bool has_loop_ = false;
   int64_t nanoseconds_ = 0;  // For one replica.
 };
 

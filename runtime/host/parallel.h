@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -43,6 +45,15 @@ void ForByteRanges(ThreadPool& pool, int64_t bytes, const Body& body) {
             [&](int64_t begin, int64_t end, int /*worker*/) {
               body(begin * kLine, std::min(end * kLine, bytes));
             });
+}
+
+// Given much at once, the C library writes past the cache, which is slower even where it has no
+// room.
+inline void CopyBytes(std::byte* destination, const std::byte* source, int64_t bytes) {
+  constexpr int64_t kStep = 32 << 10;
+  for (int64_t done = 0; done < bytes; done += kStep) {
+    std::memcpy(destination + done, source + done, std::min(kStep, bytes - done));
+  }
 }
 
 // Room for a kernel's arguments, which is the calling thread's until it asks again.

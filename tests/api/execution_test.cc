@@ -3,6 +3,7 @@
 #include <numeric>
 #include <thread>
 
+#include "absl/time/clock.h"
 #include "tests/api/support.h"
 
 namespace thunkrt::test {
@@ -52,6 +53,28 @@ TEST(Launch, CanBeCancelledAndFailsWhatNeedsItsResults) {
   Ints out(2);
   EXPECT_EQ(dependent.results[0].Read(BytesOf(out)).code(), kCancelled);
   EXPECT_EQ(Read(independent.results[0], 1), Ints({2, 4}));
+}
+
+TEST(Launch, CanBeCancelledInsideAWholeLoop) {
+  const std::string endless = Module(R"(
+      x = s32[2] parameter(0)
+      ticked = s32[2] custom-call(x), custom_call_target="tick"
+      ROOT y = s32[2] while(ticked), condition=always, body=again)",
+                                     R"(
+      always { x = s32[2] parameter(0) ROOT yes = pred[] constant(true) }
+      again { x = s32[2] parameter(0) ROOT y = s32[2] add(x, x) })");
+  std::promise<void> ticked;
+  const auto tick = [&](const HostCall&) {
+    ticked.set_value();
+    return absl::OkStatus();
+  };
+  const Client client = Client::Create({.backend = Backend::kHost}).value();
+  const Executable executable = client.Compile(endless, {.custom_calls = {{"tick", tick}}}).value();
+  const Launched launched = executable.Launch({Upload(executable, 0, {1, 2})}).value();
+  ticked.get_future().wait();
+  absl::SleepFor(absl::Milliseconds(20));  // Usually enough to be inside; either way it must end.
+  launched.done.Cancel();
+  EXPECT_EQ(launched.done.Wait().code(), kCancelled);
 }
 
 TEST(Launch, RefusesWrongArgumentsAtOnce) {
