@@ -122,7 +122,8 @@ int64_t CommonRun(absl::Span<Instruction* const> values, int64_t count, int64_t 
 std::optional<Tiling> TileByGroups(const Computation& fusion, int64_t count,
                                    const Target::Traits& traits) {
   const int64_t group = CommonRun(fusion.Results(), count, 1);
-  if (group < 2 || group > kMaxGroup || fusion.size() * group > kMaxGroupInstructions) {
+  if (group < 2 || group > kMaxGroup || fusion.size() * group > kMaxGroupInstructions ||
+      fusion.Results()[0]->shape.is_tuple()) {
     return std::nullopt;
   }
   const int64_t line = CommonRun(fusion.Results(), count, group) / group;
