@@ -102,6 +102,7 @@ def through_jax(name: str, folder: pathlib.Path, side: str, repeats: int | None)
 def through_program(name: str, folder: pathlib.Path, side: str, repeats: int | None) -> Sample:
     program, output, peak = (folder / f for f in ("program.mlir", f"{side}.npz", "peak"))
     inputs = input_paths(CASES[name], folder)
+    words: list[object]
     if side == "api":
         words = [BUILT / "benchmarks/host/through_api", repeats, output, *inputs]
     else:
