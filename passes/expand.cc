@@ -241,26 +241,46 @@ Instruction* ExpandReduction(Module& module, Builder& builder, const Instruction
   return builder.Clone(reduce, operands);
 }
 
+// One side of a dot, with its dimensions by their part in the product.
+struct DotOperand {
+  Instruction* array;
+  Dims batch;
+  Dims contracting;
+  Dims free;
+
+  int64_t free_elements() const { return Product(Pick(array->dims(), free)); }
+  bool minor_is_free() const {
+    const Dims dims = WithoutUnitDims(Sequence(array->shape.rank()), array->dims());
+    return !dims.empty() && std::ranges::count(free, dims.back()) > 0;
+  }
+  DotOperand UnderTranspose() const {
+    if (array->opcode != kTranspose) return *this;
+    const Dims& order = array->dimensions();
+    return {array->operands[0], Pick(order, batch), Pick(order, contracting), Pick(order, free)};
+  }
+};
+
 // reduce(multiply(broadcast, broadcast)), which fusion makes one kernel.
 Instruction* ExpandDot(Module& module, Builder& builder, const Instruction& dot,
                        const Instructions& operands, const Launch& launch) {
   const auto& attr = dot.attr<DotAttr>();
-  const Shape& lhs = operands[0]->shape;
-  const Shape& rhs = operands[1]->shape;
-  const Dims lhs_free = OtherDims(lhs.rank(), attr.lhs_batch, attr.lhs_contracting);
-  const Dims rhs_free = OtherDims(rhs.rank(), attr.rhs_batch, attr.rhs_contracting);
-  const auto minor_is_free = [](const Shape& shape, const Dims& free) {
-    const Dims dims = WithoutUnitDims(Sequence(shape.rank()), shape.dims);
-    return !dims.empty() && std::ranges::count(free, dims.back()) > 0;
+  const auto side = [](Instruction* array, const Dims& batch, const Dims& contracting) {
+    return DotOperand{array, batch, contracting,
+                      OtherDims(array->shape.rank(), batch, contracting)};
   };
+  DotOperand lhs = side(operands[0], attr.lhs_batch, attr.lhs_contracting);
+  DotOperand rhs = side(operands[1], attr.rhs_batch, attr.rhs_contracting);
+  // What meets a vector is read once, so a transposed copy would cost more than the product.
+  if (launch.platform == Platform::kHost && rhs.free_elements() == 1) lhs = lhs.UnderTranspose();
+  if (launch.platform == Platform::kHost && lhs.free_elements() == 1) rhs = rhs.UnderTranspose();
   // The contracting dimensions go where the last dimension of the product is contiguous in memory.
   int64_t place = dot.shape.rank();
-  if (minor_is_free(rhs, rhs_free)) {
-    place -= std::ssize(rhs_free);
-  } else if (minor_is_free(lhs, lhs_free) && Product(Pick(rhs.dims, rhs_free)) == 1) {
+  if (rhs.minor_is_free()) {
+    place -= std::ssize(rhs.free);
+  } else if (lhs.minor_is_free() && rhs.free_elements() == 1) {
     place = std::ssize(attr.lhs_batch);
   }
-  const Dims contracted = Pick(lhs.dims, attr.lhs_contracting);
+  const Dims contracted = Pick(lhs.array->dims(), lhs.contracting);
   Dims space = dot.dims();
   space.insert(space.begin() + place, contracted.begin(), contracted.end());
   Dims reduced = Sequence(std::ssize(contracted));
@@ -268,25 +288,21 @@ Instruction* ExpandDot(Module& module, Builder& builder, const Instruction& dot,
   const Dims kept = OtherDims(std::ssize(space), reduced);
 
   const ElementType type = IsNarrowFloat(dot.type()) ? ElementType::kF32 : dot.type();
-  const auto spread = [&](Instruction* operand, const Dims& batch, const Dims& contracting,
-                          const Dims& free, size_t first_free) {
+  const auto spread = [&](const DotOperand& operand, size_t first_free) {
+    const auto& [array, batch, contracting, free] = operand;
     const absl::Span<const int64_t> places = kept;
     const Dims targets =
         Join(places.first(batch.size()), places.subspan(first_free, free.size()), reduced);
-    return builder.Broadcast(builder.Convert(operand, type), space,
+    return builder.Broadcast(builder.Convert(array, type), space,
                              Pick(targets, InversePermutation(Join(batch, free, contracting))));
   };
   const size_t batch_rank = attr.lhs_batch.size();
   Instruction* product = builder.Elementwise(
-      kMultiply, {spread(operands[0], attr.lhs_batch, attr.lhs_contracting, lhs_free, batch_rank),
-                  spread(operands[1], attr.rhs_batch, attr.rhs_contracting, rhs_free,
-                         batch_rank + lhs_free.size())});
+      kMultiply, {spread(lhs, batch_rank), spread(rhs, batch_rank + lhs.free.size())});
   if (!reduced.empty()) {
     product = builder.Reduce(product, builder.Constant(Literal::FromInteger(type, 0)), reduced,
                              BuildReducer(module, kAdd, type));
-    if (launch.platform == Platform::kCuda) {
-      product = ExpandReduction(module, builder, *product, product->operands, launch);
-    }
+    product = ExpandReduction(module, builder, *product, product->operands, launch);
   }
   return builder.Convert(product, dot.type());
 }

@@ -69,6 +69,28 @@ TEST(HostProducts, TakeManyTinyMatrices) {
                       {1031 * 12, 1031 * 8}, "gemm(");
 }
 
+TEST(HostProducts, VectorsMeetLargeMatricesWithoutATransposedCopy) {
+  // Of each row with the vector, and of the rows weighted by it.
+  for (const auto& [contracted, word] : {std::pair(0, "scratch 0"), {1, "gemm("}}) {
+    ExpectAsUnoptimized(Substitute(R"(x = f32[751] parameter(0)
+        w = f32[751,751] parameter(1)
+        t = f32[751,751] transpose(w), dimensions={1,0}
+        y = f32[751] dot(x, t), lhs_contracting_dims={0}, rhs_contracting_dims={$0})",
+                                   contracted),
+                        {751, 751 * 751}, word);
+  }
+}
+
+TEST(HostProducts, DeepVectorProductsAreSummedInParts) {
+  const RunOptions options{.inputs = {Numbers(300007, 0.1F), Numbers(900021, 1)},
+                           .backend = Backend::kHost};
+  const std::vector<Numbers> sums = RunProgram(Entry(R"(x = f32[300007] parameter(0)
+      w = f32[300007,3] parameter(1)
+      y = f32[3] dot(x, w), lhs_contracting_dims={0}, rhs_contracting_dims={0})"),
+                                               options);
+  for (const double sum : sums.at(0)) EXPECT_NEAR(sum, 30000.7, 1);
+}
+
 TEST(HostProducts, ReadNarrowOperandsWithoutACopy) {
   ExpectAsUnoptimized(R"(a = f32[9,40] parameter(0)
       b = bf16[40,33] parameter(1)

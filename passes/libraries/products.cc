@@ -37,6 +37,26 @@ bool IsManyTinyProducts(const Instruction& dot) {
          n * ByteWidth(dot.type()) < kMinRowBytes;
 }
 
+// A vector times a stored matrix whose rows it weighs, and which comes from far. The host's library
+// fetches ahead, but is slower than a generated kernel if it must convert.
+bool IsLongVectorProduct(const Instruction& dot) {
+  constexpr int64_t kMinMatrixBytes = 2 << 20;
+  constexpr int64_t kMinSide = 256;
+  const auto [m, n, k] = DotSizes(dot);
+  if (std::min(m, n) != 1 || std::min(m * n, k) < kMinSide || dot.shape.element_count() == 0)
+    return false;
+  const int which = m == 1 ? 1 : 0;
+  const Instruction* base = dot.operands[which];
+  while (IsView(*base)) base = base->operands[0];
+  if ((base->opcode != kParameter && base->opcode != kGetTupleElement) ||
+      base->type() != dot.type() || ByteWidth(dot.type()) < 4) {
+    return false;
+  }
+  const auto view = ViewAsMatrix(*dot.operands[which], *base, DotMatrixDims(dot, which));
+  return view && (which == 1 ? view->column_stride : view->row_stride) == 1 &&
+         m * n * k * ByteWidth(dot.type()) >= kMinMatrixBytes;
+}
+
 // From `operand` down to the buffer that the library reads.
 Instructions ChainToBuffer(Builder& builder, Instruction* operand, const Instruction& dot,
                            int which, Platform platform) {
@@ -102,7 +122,8 @@ class ProductCaller {
     if (instruction.opcode != kDot) return false;
     if (platform_ == Platform::kCuda) return CublasTakes(instruction);
     return HostLibraryHasTypes(instruction) &&
-           (IsMatrixProduct(instruction) || IsManyTinyProducts(instruction));
+           (IsMatrixProduct(instruction) || IsManyTinyProducts(instruction) ||
+            IsLongVectorProduct(instruction));
   }
 
   // Whether it works on whole buffers, and so has no kernel that could do a little more.

@@ -23,6 +23,7 @@ constexpr int64_t kBlockRows = 1056;
 constexpr int64_t kShortBlockRows = 288;
 
 // For few rows: the rhs is read quickest a few long lines at a time.
+constexpr int64_t kStreamedBytes = 1536 << 10;
 constexpr int64_t kStreamedDepth = 16;
 constexpr int64_t kStreamedColumns = 4096;
 // Up to these rows it still matters, and blocks are half as deep and twice as wide.
@@ -130,12 +131,12 @@ void FitToCaches(Contraction& c, bool has_source) {
   }
   const int64_t long_lines_bytes =
       c.Run(kColumn, kRhs) > 2 * panel && !has_source ? SpanBytes(c, kRhs) : 0;
-  if (c.Extent(kRow) <= kFewRows && long_lines_bytes > kCachedBytes) {
+  if (c.Extent(kRow) <= kFewRows && long_lines_bytes > kStreamedBytes) {
     c.Split(kDepth, kStreamedDepth * kernels.group, kernels.group);
     c.Split(kColumn, kStreamedColumns, panel);
     return;
   }
-  const bool is_shallow = c.Extent(kRow) <= kSomeRows && long_lines_bytes > 4 * kCachedBytes;
+  const bool is_shallow = c.Extent(kRow) <= kSomeRows && long_lines_bytes > kStreamedBytes;
   const int64_t depth = kBlockDepth * kernels.group / (is_shallow ? 2 : 1);
   if (c.Extent(kDepth) > depth * 3 / 2) c.Split(kDepth, depth, kernels.lanes * kernels.group);
   const int64_t words = CeilDiv(c.BlockExtent(kDepth), kernels.group);
