@@ -32,6 +32,9 @@ constexpr int64_t kMaxRepeatedSharedElements = 16;
 
 // Each of the reductions that share a pass holds registers.
 constexpr size_t kMaxSiblings = 6;
+// For the operands of a scatter on the host.
+constexpr int kMaxScalarCost = 9;
+constexpr int64_t kMinStoredScalars = 1 << 15;
 
 bool IsScalarConstant(const Instruction& instruction) {
   return instruction.opcode == kConstant && instruction.shape.element_count() == 1;
@@ -279,10 +282,35 @@ class Planner {
     for (size_t i = 0; i < kernel.buffered_operands; ++i) {
       demands_[root->operands[i]->id].needs_buffer = true;
     }
+    if (root->opcode == kScatter && platform_ == Platform::kHost) StoreCostlyScalars(*root);
     PassDemand(*root,
                {.kernel = kernel_of_root_[root->id],
                 .evaluations = static_cast<double>(Product(ResultDims(*root)))},
                kernel.buffered_operands);
+  }
+
+  // The host's scatter computes its starts, and updates without a window, one by one on one thread.
+  // What takes many steps is better computed ahead, in vectors.
+  void StoreCostlyScalars(const Instruction& scatter) {
+    const size_t starts = scatter.operands.size() / 2;
+    const bool has_windows = Product(ScatterWindow(scatter)) > 1;
+    for (size_t i = starts; i < (has_windows ? starts + 1 : scatter.operands.size()); ++i) {
+      const Instruction* value = UnderReshapes(scatter.operands[i]);
+      const int64_t elements = value->shape.element_count();
+      if (elements < kMinStoredScalars) continue;
+      int cost = 0;
+      absl::flat_hash_set<const Instruction*> seen;
+      for (std::vector pending = {value}; !pending.empty() && cost <= kMaxScalarCost;) {
+        const Instruction& next = *UnderReshapes(pending.back());
+        pending.pop_back();
+        if (!(IsElementwise(next.opcode) || next.opcode == kConcatenate) ||
+            !seen.insert(&next).second)
+          continue;
+        cost += ElementCost(next);
+        pending.insert(pending.end(), next.operands.begin(), next.operands.end());
+      }
+      if (cost > kMaxScalarCost) demands_[value->id].needs_buffer = true;
+    }
   }
 
   void PassDemand(const Instruction& instruction, const Demand& demand, size_t first_operand) {

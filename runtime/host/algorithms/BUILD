@@ -57,7 +57,6 @@ cc_library(
 
 cc_test(
     name = "algorithms_test",
-    size = "small",
     srcs = glob(TESTS),
     deps = [
         ":avx2",

@@ -11,53 +11,90 @@ namespace {
 constexpr int64_t kBlockSize = 48;
 constexpr int64_t kLeafSize = 16;
 
-// Some neighbouring reflectors, ready to be applied.
+// Reflectors in blocks of `size`, ready to be applied.
 template <typename T>
-class Block {
+class Blocks {
  public:
-  Block(const Matrix<T>& v, const T* taus, ThreadPool& pool)
-      : v_(v.rows, v.columns), t_(v.columns, v.columns) {
-    const int64_t count = v.columns;
-    Copy(v, v_);
-    for (int64_t i = 0; i < count; ++i) {
-      v_.Row(i)[i] = Make<T>(1);
-      std::fill(v_.Row(i) + i + 1, v_.Row(i) + count, T{});
-    }
-    const WorkMatrix<T> gram(count, count);
-    Multiply(v_.Adjoint(), v_, gram, Update::kSet, pool);
-    // S^-1 row by row from the bottom, which needs no division by a tau of zero.
-    t_.Clear();
-    for (int64_t i = count - 1; i >= 0; --i) {
-      for (int64_t j = i / kLanes<T> * kLanes<T>; j < count; j += kLanes<T>) {
-        Vector<T> sum{};
-        for (int64_t k = std::min(count, j + kLanes<T>) - 1; k > i; --k) {
-          sum = AddScaled(sum, gram.Row(i)[k], Load(t_.Row(k) + j));
-        }
-        Store(t_.Row(i) + j, AddScaled(Vector<T>{}, -taus[i], sum));
-      }
-      t_.Row(i)[i] = taus[i];
-    }
+  Blocks(const Matrix<T>& v, const T* taus, int64_t size, ThreadPool& pool)
+      : height_(v.rows),
+        count_(v.columns),
+        size_(size),
+        blocks_(CeilDiv(count_, size)),
+        memory_(blocks_ * height_ - size * blocks_ * (blocks_ - 1) / 2, std::min(size, count_)),
+        inverses_(count_, memory_.columns) {
+    inverses_.Clear();
+    Share(pool, blocks_, ProductNanoseconds<T>(height_, count_, size),
+          [&](int64_t begin, int64_t end) {
+            for (int64_t b = begin; b < end; ++b)
+              Prepare(b, v.From(b * size, b * size), taus + b * size);
+          });
   }
 
-  void Apply(const Matrix<T>& c, bool adjoint, ThreadPool& pool) const {
+  // A worker takes a panel of columns through all the blocks, so that it stays in its cache.
+  void Apply(const Matrix<T>& c, Reflection reflection, ThreadPool& pool) const {
     constexpr int64_t kWidth = kPanelColumns<T>;
-    const int64_t count = t_.rows;
-    const double nanoseconds = ProductNanoseconds<T>(c.rows, c.columns, 2 * count);
+    const double nanoseconds = ProductNanoseconds<T>(c.rows, c.columns, 2 * count_);
     Share(pool, CeilDiv(c.columns, kWidth), nanoseconds, [&](int64_t begin, int64_t end) {
       for (int64_t j = begin * kWidth; j < end * kWidth; j += kWidth) {
-        const Matrix<T> part = c.Block(0, j, c.rows, std::min(kWidth, c.columns - j));
-        const WorkMatrix<T> projected(count, part.columns);
-        const WorkMatrix<T> weights(count, part.columns);
-        Multiply(v_.Adjoint(), part, projected, Update::kSet, pool);
-        Multiply(adjoint ? t_.Adjoint() : t_.From(0, 0), projected, weights, Update::kSet, pool);
-        Multiply(v_, weights, part, Update::kSubtract, pool);
+        const Matrix<T> panel = c.Block(0, j, c.rows, std::min(kWidth, c.columns - j));
+        const bool adjoint = reflection == Reflection::kAdjointOfQ;
+        for (int64_t step = 0; step < blocks_; ++step) {
+          const int64_t b = adjoint ? step : blocks_ - 1 - step;
+          const bool meets_zeros =
+              reflection == Reflection::kQOnIdentity && b * size_ >= j + panel.columns;
+          if (!meets_zeros) ApplyBlock(b, panel.From(b * size_, 0), adjoint);
+        }
       }
     });
   }
 
  private:
-  WorkMatrix<T> v_;
-  WorkMatrix<T> t_;
+  int64_t Width(int64_t b) const { return std::min(size_, count_ - b * size_); }
+  Matrix<T> Vectors(int64_t b) const {
+    return memory_.Block(b * height_ - size_ * b * (b - 1) / 2, 0, height_ - b * size_, Width(b));
+  }
+  Matrix<T> Inverse(int64_t b) const { return inverses_.Block(b * size_, 0, Width(b), Width(b)); }
+
+  void Prepare(int64_t b, const Matrix<T>& source, const T* taus) const {
+    const Matrix<T> v = Vectors(b);
+    const Matrix<T> inverse = Inverse(b);
+    const int64_t count = v.columns;
+    Copy(source, v);
+    for (int64_t i = 0; i < count; ++i) {
+      v.Row(i)[i] = Make<T>(1);
+      std::fill(v.Row(i) + i + 1, v.Row(i) + count, T{});
+    }
+    const WorkMatrix<T> gram(count, count);
+    Multiply(v.Adjoint(), v, gram, Update::kSet, NoWorkers());
+    // Row by row from the bottom, which needs no division by a tau of zero.
+    for (int64_t i = count - 1; i >= 0; --i) {
+      for (int64_t j = i / kLanes<T> * kLanes<T>; j < count; j += kLanes<T>) {
+        Vector<T> sum{};
+        for (int64_t k = std::min(count, j + kLanes<T>) - 1; k > i; --k) {
+          sum = AddScaled(sum, gram.Row(i)[k], Load(inverse.Row(k) + j));
+        }
+        Store(inverse.Row(i) + j, AddScaled(Vector<T>{}, -taus[i], sum));
+      }
+      inverse.Row(i)[i] = taus[i];
+    }
+  }
+
+  void ApplyBlock(int64_t b, const Matrix<T>& c, bool adjoint) const {
+    const Matrix<T> v = Vectors(b);
+    const WorkMatrix<T> projected(v.columns, c.columns);
+    const WorkMatrix<T> weights(v.columns, c.columns);
+    Multiply(v.Adjoint(), c, projected, Update::kSet, NoWorkers());
+    Multiply(adjoint ? Inverse(b).Adjoint() : Inverse(b), projected, weights, Update::kSet,
+             NoWorkers());
+    Multiply(v, weights, c, Update::kSubtract, NoWorkers());
+  }
+
+  int64_t height_;
+  int64_t count_;
+  int64_t size_;
+  int64_t blocks_;
+  WorkMatrix<T> memory_;    // Each block's V, one below the other.
+  WorkMatrix<T> inverses_;  // Likewise each S^-1.
 };
 
 // One reflector at a time, on a transposed copy.
@@ -90,7 +127,8 @@ void FactorQrInBlocks(const Matrix<T>& a, T* taus, int64_t size, ThreadPool& poo
       FactorQrInBlocks(block, taus + j, kLeafSize, pool);
     }
     if (j + block.columns < a.columns) {
-      Block<T>(block, taus + j, pool).Apply(a.From(j, j + block.columns), true, pool);
+      Blocks<T>(block, taus + j, size, pool)
+          .Apply(a.From(j, j + block.columns), Reflection::kAdjointOfQ, pool);
     }
   }
 }
@@ -125,16 +163,10 @@ void FactorQr(const Matrix<T>& a, T* taus, ThreadPool& pool) {
 template <typename T>
 void Reflect(const Matrix<T>& v, const T* taus, const Matrix<T>& c, Reflection reflection,
              ThreadPool& pool) {
-  const bool adjoint = reflection == Reflection::kAdjointOfQ;
   if (reflection == Reflection::kQOnIdentity) SetToIdentity(c);
   // A large block takes long to set up.
-  const int64_t size = c.columns >= 4 * kBlockSize ? kBlockSize : kLeafSize;
-  const int64_t blocks = CeilDiv(v.columns, size);
-  for (int64_t step = 0; step < blocks; ++step) {
-    const int64_t j = (adjoint ? step : blocks - 1 - step) * size;
-    Block<T>(v.Block(j, j, v.rows - j, std::min(size, v.columns - j)), taus + j, pool)
-        .Apply(c.From(j, reflection == Reflection::kQOnIdentity ? j : 0), adjoint, pool);
-  }
+  Blocks<T>(v, taus, c.columns >= 4 * kBlockSize ? kBlockSize : kLeafSize, pool)
+      .Apply(c, reflection, pool);
 }
 
 #define THUNKRT_INSTANTIATE(T)                               \

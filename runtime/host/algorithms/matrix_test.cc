@@ -28,7 +28,12 @@ Dense operator*(const Dense& a, const Dense& b) {
   Dense c{a.rows, b.columns, std::vector<Number>(a.rows * b.columns)};
   for (int64_t i = 0; i < a.rows; ++i) {
     for (int64_t k = 0; k < a.columns; ++k) {
-      for (int64_t j = 0; j < b.columns; ++j) c.elements[i * c.columns + j] += a(i, k) * b(k, j);
+      // By parts, since a product of two complex numbers is a slow call.
+      const Number x = a(i, k);
+      for (int64_t j = 0; j < b.columns; ++j) {
+        const Number y = b(k, j);
+        c.elements[i * c.columns + j] += x.real() * y + x.imag() * Number(-y.imag(), y.real());
+      }
     }
   }
   return c;
@@ -321,7 +326,7 @@ TYPED_TEST(Matrices, Eigh) {
     });
   }
   // Large enough for a reduction in parts.
-  this->CheckEigh({kEigh, this->kType, 1, 270}, 0);
+  this->CheckEigh({kEigh, this->kType, 1, TestFixture::kComplex ? 320 : 450}, 0);
 }
 
 TYPED_TEST(Matrices, Svd) {
@@ -329,7 +334,7 @@ TYPED_TEST(Matrices, Svd) {
     SCOPED_TRACE(style);
     this->ForShapes(kSvd, [&](const MatrixOp& op) { this->CheckSvd(op, style); });
   }
-  this->CheckSvd({kSvd, this->kType, 1, 230, 201}, 0);
+  this->CheckSvd({kSvd, this->kType, 1, 430, 240}, 0);
 }
 
 TYPED_TEST(Matrices, WhatIsNotFiniteSpoilsOnlyItsOwnMatrix) {

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kBandRows = 16;
 constexpr int64_t kMaxParts = 16;
-constexpr int64_t kMinSharedBytes = 128 << 10;
+constexpr int64_t kMinSharedBytes = 384 << 10;
 constexpr int64_t kPartBytes = 512 << 10;
 
 // Rows that share the loads of the vectors.

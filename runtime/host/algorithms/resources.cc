@@ -12,8 +12,8 @@
 namespace thunkrt {
 namespace {
 
-// Between the steps of an algorithm the workers are awake, so little work pays for sharing it.
-constexpr double kMinSharedStepNanoseconds = 4'000;
+// The data of a step has mostly just been written by another core, and is slow to fetch.
+constexpr double kMinSharedStepNanoseconds = 25'000;
 constexpr double kMinDivisibleNanoseconds = 500'000;
 constexpr double kMaxNanoseconds = 1e15;
 
