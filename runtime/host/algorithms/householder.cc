@@ -97,7 +97,41 @@ class Blocks {
   WorkMatrix<T> inverses_;  // Likewise each S^-1.
 };
 
-// One reflector at a time, on a transposed copy.
+// Applies I - tau v v^H to each row.
+template <typename T>
+void ReflectRows(const T* v, T tau, const Matrix<T>& x) {
+  for (int64_t i = 0; i < x.rows; ++i) {
+    AddScaled(x.Row(i), -(tau * Dot(v, x.Row(i), x.columns)), v, x.columns);
+  }
+}
+
+// For too few columns to fill a vector. Like the next, it goes one reflector at a time, on
+// transposed copies.
+template <typename T>
+void ReflectNarrow(const Matrix<T>& v, const T* taus, const Matrix<T>& c, Reflection reflection) {
+  const bool adjoint = reflection == Reflection::kAdjointOfQ;
+  const bool is_identity = reflection == Reflection::kQOnIdentity;
+  const WorkMatrix<T> columns(c.columns, c.rows);
+  if (is_identity) {
+    SetToIdentity(columns);
+  } else {
+    Copy(c.Transposed(), columns);
+  }
+  const WorkMatrix<T> leaf(std::min(kLeafSize, v.columns), v.rows);
+  for (int64_t step = 0; step < v.columns; ++step) {
+    const int64_t j = adjoint ? step : v.columns - 1 - step;
+    const int64_t first = j / kLeafSize * kLeafSize;
+    if (step == 0 || j == (adjoint ? first : first + kLeafSize - 1)) {
+      Copy(v.From(first, first).Transposed(),
+           leaf.Block(0, first, std::min(kLeafSize, v.columns - first), v.rows - first));
+    }
+    T* const vector = leaf.Row(j - first) + j;
+    *vector = Make<T>(1);
+    ReflectRows(vector, adjoint ? Conj(taus[j]) : taus[j], columns.From(is_identity ? j : 0, j));
+  }
+  Copy(columns.Transposed(), c);
+}
+
 template <typename T>
 void FactorQrLeaf(const Matrix<T>& a, T* taus) {
   const WorkMatrix<T> columns(a.columns, a.rows);
@@ -106,10 +140,7 @@ void FactorQrLeaf(const Matrix<T>& a, T* taus) {
     T* const v = columns.Row(j) + j;
     const int64_t count = a.rows - j;
     const Reflector<T> reflector = MakeReflector(v, count);
-    for (int64_t c = j + 1; c < a.columns; ++c) {
-      T* const x = columns.Row(c) + j;
-      AddScaled(x, -(Conj(reflector.tau) * Dot(v, x, count)), v, count);
-    }
+    ReflectRows(v, Conj(reflector.tau), columns.From(j + 1, j));
     taus[j] = reflector.tau;
     *v = Make<T>(reflector.beta);
   }
@@ -163,6 +194,7 @@ void FactorQr(const Matrix<T>& a, T* taus, ThreadPool& pool) {
 template <typename T>
 void Reflect(const Matrix<T>& v, const T* taus, const Matrix<T>& c, Reflection reflection,
              ThreadPool& pool) {
+  if (c.columns <= std::max(kLanes<T> * 3 / 4, 4)) return ReflectNarrow(v, taus, c, reflection);
   if (reflection == Reflection::kQOnIdentity) SetToIdentity(c);
   // A large block takes long to set up.
   Blocks<T>(v, taus, c.columns >= 4 * kBlockSize ? kBlockSize : kLeafSize, pool)

@@ -41,6 +41,10 @@ void CopyTransposing(const Matrix<T> from, const Matrix<T> to) {
 template <typename T>
 void Copy(const Matrix<T>& from, const Matrix<T>& to) {
   if (from.column_stride != 1) return CopyTransposing(from, to);
+  if (to.rows > 1 && from.row_stride == to.columns && to.row_stride == to.columns) {
+    const int64_t count = to.rows * to.columns;
+    return Copy<T>({from.data, 1, count, count, 1, from.conjugated}, {to.data, 1, count});
+  }
   const bool conjugated = from.conjugated;
   for (int64_t i = 0; i < to.rows; ++i) {
     const T* const in = from.Row(i);

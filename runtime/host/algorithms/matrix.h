@@ -77,12 +77,26 @@ void Copy(const Matrix<T>& from, const Matrix<T>& to);
 template <typename T>
 void Copy(const Matrix<T>& from, const Matrix<T>& to, ThreadPool& pool);
 
+// Lets `fill` work on a matrix with contiguous rows, and leaves that in `out`, which may be any
+// view.
+template <typename T>
+void WriteThroughCopy(const Matrix<T>& out, ThreadPool& pool, const auto& fill) {
+  // Narrow rows gain nothing from padding.
+  if (out.columns <= 16 && out.column_stride == 1 && !out.conjugated) return fill(out);
+  const WorkMatrix<T> work(out.rows, out.columns);
+  fill(work);
+  const Matrix<T> from = out.conjugated ? work.Conjugated() : work.From(0, 0);
+  if (out.column_stride == 1) return Copy(from, out, pool);
+  Copy(from.Transposed(), out.Transposed(), pool);
+}
+
 template <typename T>
 void SetToIdentity(const Matrix<T>& a) {
-  for (int64_t i = 0; i < a.rows; ++i) {
-    std::fill_n(a.Row(i), a.columns, T{});
-    if (i < a.columns) a.Row(i)[i] = Make<T>(1);
+  const bool is_dense = a.row_stride == a.columns;
+  for (int64_t i = 0; i < (is_dense ? 1 : a.rows); ++i) {
+    std::fill_n(a.Row(i), is_dense ? a.rows * a.columns : a.columns, T{});
   }
+  for (int64_t i = 0; i < std::min(a.rows, a.columns); ++i) a.Row(i)[i] = Make<T>(1);
 }
 
 // The sum of conj(x) * y.

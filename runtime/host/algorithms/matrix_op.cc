@@ -125,27 +125,27 @@ void RunAlone(const MatrixOp& op, Arrays arrays, ThreadPool& pool) {
           b, x, pool);
     }
     case kLu:
-    case kQr: {
-      const Matrix<T> out = arrays.Next<T>(m, n);
-      const WorkMatrix<T> work(m, n);
-      Copy(a, work, pool);
-      if (op.kind == kQr) {
-        FactorQr(work, arrays.Next<T>(steps), pool);
-      } else {
+      return WriteThroughCopy(arrays.Next<T>(m, n), pool, [&](const Matrix<T>& work) {
         auto* const pivots = arrays.Next<int32_t>(steps);
+        Copy(a, work, pool);
         FactorLu(work, pivots, pool);
         for (int64_t j = 0; j < steps; ++j) ++pivots[j];
         *arrays.Next<int32_t>(1) = static_cast<int32_t>(Info<R>(op, work));
-      }
-      return Copy(work, out, pool);
-    }
+      });
+    case kQr:
+      return WriteThroughCopy(arrays.Next<T>(m, n), pool, [&](const Matrix<T>& work) {
+        Copy(a, work, pool);
+        FactorQr(work, arrays.Next<T>(steps), pool);
+      });
     case kFormQ:
     case kMultiplyByQ: {
       const T* const taus = arrays.Next<T>(op.reflectors);
-      const WorkMatrix<T> work(m, op.kind == kFormQ ? n : op.right_columns);
-      if (op.kind == kMultiplyByQ) Copy(arrays.Next<T>(m, work.columns), work, pool);
-      Reflect(a.Block(0, 0, m, op.reflectors), taus, work, ReflectionOf(op), pool);
-      return Copy(work, arrays.Next<T>(m, work.columns), pool);
+      const Matrix<T> b = arrays.Next<T>(m, op.right_columns);
+      const Matrix<T> out = arrays.Next<T>(m, op.kind == kFormQ ? n : b.columns);
+      return WriteThroughCopy(out, pool, [&](const Matrix<T>& work) {
+        if (op.kind == kMultiplyByQ) Copy(b, work, pool);
+        Reflect(a.Block(0, 0, m, op.reflectors), taus, work, ReflectionOf(op), pool);
+      });
     }
     case kEigh: {
       const Matrix<T> vectors = arrays.Next<T>(n, n);

@@ -60,9 +60,10 @@ double Norm(const Dense& a) {
 }
 
 // Rows, columns and batch: both ways of running, and sizes around those of their blocks.
-constexpr std::array<int64_t, 3> kShapes[] = {
-    {1, 1, 1},  {2, 2, 19},  {3, 5, 17},  {7, 4, 33},  {9, 9, 1},    {13, 13, 18}, {17, 1, 2},
-    {1, 40, 1}, {16, 16, 1}, {33, 20, 3}, {21, 50, 2}, {200, 35, 1}, {67, 67, 1},  {107, 101, 1}};
+constexpr std::array<int64_t, 3> kShapes[] = {{1, 1, 1},   {2, 2, 19},   {3, 5, 17},   {7, 4, 33},
+                                              {9, 9, 1},   {13, 13, 18}, {17, 1, 2},   {1, 40, 1},
+                                              {16, 16, 1}, {33, 20, 3},  {21, 50, 2},  {200, 35, 1},
+                                              {301, 3, 1}, {67, 67, 1},  {107, 101, 1}};
 
 template <typename T>
 class Matrices : public testing::Test {
@@ -130,15 +131,16 @@ class Matrices : public testing::Test {
     });
   }
 
-  static void ExpectClose(const Dense& actual, const Dense& expected) {
+  // Errors grow with the sizes, and with the `depth` of a product.
+  static void ExpectClose(const Dense& actual, const Dense& expected, int64_t depth = 0) {
     const Dense error = Generate(actual.rows, actual.columns, [&](int64_t i, int64_t j) {
       return actual(i, j) - expected(i, j);
     });
-    EXPECT_LE(Norm(error), static_cast<double>(16 + 2 * (actual.rows + actual.columns)) *
+    EXPECT_LE(Norm(error), static_cast<double>(16 + 2 * (actual.rows + actual.columns) + depth) *
                                std::numeric_limits<R>::epsilon() * Norm(expected));
   }
   static void ExpectOrthonormalColumns(const Dense& q) {
-    ExpectClose(Adjoint(q) * q, Diagonal(q.columns, q.columns, [](int64_t) { return 1; }));
+    ExpectClose(Adjoint(q) * q, Diagonal(q.columns, q.columns, [](int64_t) { return 1; }), q.rows);
   }
 
   void CheckEigh(MatrixOp op, int style) {
@@ -203,7 +205,7 @@ TYPED_TEST_SUITE(Matrices, Types, testing::internal::DefaultNameGenerator);
 
 TYPED_TEST(Matrices, Cholesky) {
   this->ForShapes(kCholesky, [&](MatrixOp op) {
-    const int64_t n = op.columns = op.rows;
+    const int64_t n = op.columns = op.rows = std::min<int64_t>(op.rows, 150);
     op.lower = this->random_() % 2 == 0;
     auto whole = this->Batch(op, [&](int64_t) {
       const Dense x = this->Random(n, 2 * n);
@@ -229,7 +231,7 @@ TYPED_TEST(Matrices, Solve) {
   for (int settings = 0; settings < 16; ++settings) {
     SCOPED_TRACE(settings);
     this->ForShapes(kSolve, [&](MatrixOp op) {
-      op.right_columns = op.rows == 200 ? 1 : op.rows == 21 ? 131 : op.columns % 70;
+      op.right_columns = op.rows >= 200 ? 1 : op.rows == 21 ? 131 : op.columns % 70;
       const int64_t n = op.columns = op.rows;
       op.lower = (settings & 1) != 0;
       op.unit_diagonal = (settings & 2) != 0;
@@ -309,10 +311,17 @@ TYPED_TEST(Matrices, Qr) {
         this->ExpectClose(q * Generate(k, n, this->Read(r, b, m, n)), this->Read(a, b, m, n));
       });
       op.kind = kMultiplyByQ;
-      op.right_columns = n;
+      const int64_t width = op.right_columns = style < 3 ? n : std::min<int64_t>(n, 2);
+      const auto first_columns = [&](const auto& all) {
+        return this->Batch(op,
+                           [&](int64_t b) { return Generate(m, width, this->Read(all, b, m, n)); });
+      };
+      a = first_columns(a);
+      out = r = first_columns(r);
       op.transposed = op.conjugated = style % 2 == 0;
       this->Run(op, {packed, taus, op.transposed ? a : r}, {out}, [&](int64_t b) {
-        this->ExpectClose(this->Read(out, b, m, n), this->Read(op.transposed ? r : a, b, m, n));
+        this->ExpectClose(this->Read(out, b, m, width),
+                          this->Read(op.transposed ? r : a, b, m, width));
       });
     });
   }

@@ -75,64 +75,56 @@ void ReflectAllButFirst(const Matrix<T>& reflectors, const T* taus, const Matrix
           Reflection::kQ, pool);
 }
 
-// Finds each value's bits from the highest down, with a lane for each value. The signs of the
-// pivots of [0 B; B^T 0] - x tell how many values lie below x.
-template <typename R>
+// Finds the bits of each value's square from the highest down, with a lane for each value. The
+// negative pivots of B^T B - x tell how many squares lie below x. Several chains of vectors hide
+// the latency of a division.
+template <int kChains, typename R>
 void BisectSingularValues(const Diagonals& diagonals, int64_t n, R scale, R* values,
                           ThreadPool& pool) {
   using V = Vector<R>;
   using Integer = std::conditional_t<sizeof(R) == 4, int32_t, int64_t>;
   using Integers = Vector<Integer>;
-  constexpr int kChains = 4;  // To hide the latency of a division.
-  constexpr int64_t kGroup = kChains * kLanes<R>;
+  using Limits = std::numeric_limits<R>;
+  constexpr int64_t kGroup = int64_t{kChains} * kLanes<R>;
   constexpr int kBits = 8 * sizeof(R) - 1;
-  constexpr R kLeastPivot = std::numeric_limits<R>::min();
-  const Scratch<R> squares(2 * n);
+  const Scratch<R> main(n);
+  const Scratch<R> beside(n);
   for (int64_t i = 0; i < n; ++i) {
-    squares[2 * i] = static_cast<R>(diagonals.main[i] * diagonals.main[i]);
-    squares[2 * i + 1] = static_cast<R>(diagonals.beside[i] * diagonals.beside[i]);
+    main[i] = static_cast<R>(diagonals.main[i] * diagonals.main[i]);
+    beside[i] = static_cast<R>(diagonals.beside[i] * diagonals.beside[i]);
   }
-  const auto nanoseconds = static_cast<double>(n * n * kBits * 3 / kLanes<R>);
+  const double nanoseconds = static_cast<double>(n * n) * kBits * 2 / kLanes<R>;
   Share(pool, CeilDiv(n, kGroup), nanoseconds, [&](int64_t begin, int64_t end) {
     for (int64_t first = begin * kGroup; first < end * kGroup; first += kGroup) {
       Integers found[kChains] = {};
       for (int bit = kBits - 1; bit >= 0; --bit) {
         V x[kChains];
-        V pivots[kChains];
+        V shifts[kChains];  // Of the next pivot, from that of B^T B.
         Integers below[kChains] = {};
         for (int c = 0; c < kChains; ++c) {
           x[c] = __builtin_bit_cast(V, found[c] | Integer{1} << bit);
-          pivots[c] = -x[c];
+          shifts[c] = -x[c];
         }
-        for (int64_t i = 0; i < 2 * n - 1; ++i) {
+        for (int64_t i = 0; i < n; ++i) {
+          const R least = main[i] * Limits::epsilon() + Limits::min();
           for (int c = 0; c < kChains; ++c) {
-            pivots[c] = -x[c] - squares[i] / (pivots[c] == 0 ? kLeastPivot : pivots[c]);
-            below[c] -= pivots[c] < 0;
+            const V pivot = main[i] + shifts[c];
+            below[c] -= pivot < 0;
+            shifts[c] = shifts[c] / (pivot == 0 ? least : pivot) * beside[i] - x[c];
           }
         }
         for (int c = 0; c < kChains; ++c) {
-          // The first pivot and the n negated values are always counted.
           const Integers rank = Iota<Integers>() + static_cast<Integer>(first + c * kLanes<R>);
-          found[c] = below[c] + rank < static_cast<Integer>(2 * n - 1)
-                         ? __builtin_bit_cast(Integers, x[c])
-                         : found[c];
+          found[c] = below[c] + rank < static_cast<Integer>(n) ? __builtin_bit_cast(Integers, x[c])
+                                                               : found[c];
         }
       }
       for (int64_t i = 0; i < std::min(kGroup, n - first); ++i) {
-        values[first + i] = scale * std::bit_cast<R>(Integer{found[i / kLanes<R>][i % kLanes<R>]});
+        values[first + i] =
+            scale * Sqrt(std::bit_cast<R>(Integer{found[i / kLanes<R>][i % kLanes<R>]}));
       }
     }
   });
-}
-
-// Lets `fill` write a matrix with contiguous rows, and gives it to a view of any kind.
-template <typename T>
-void WriteThroughCopy(const Matrix<T>& out, ThreadPool& pool, const auto& fill) {
-  const WorkMatrix<T> work(out.rows, out.columns);
-  fill(work);
-  const Matrix<T> from = out.conjugated ? work.Conjugated() : work.From(0, 0);
-  if (out.column_stride == 1) return Copy(from, out, pool);
-  Copy(from.Transposed(), out.Transposed(), pool);
 }
 
 // `a` is normalised. This writes the top left corner of `u`, as high as `a`, which must start as an
@@ -147,7 +139,10 @@ void DecomposeNormalized(const WorkMatrix<T>& a, Real<T> scale, Real<T>* values,
   const Scratch<T> taus(2 * n);
   const WorkMatrix<T> left_reflectors(n, a.rows);
   Bidiagonalize(a, diagonals, left_reflectors, taus.get(), taus.get() + n, pool);
-  if (v.rows == 0) return BisectSingularValues(diagonals, n, scale, values, pool);
+  if (v.rows == 0) {
+    return (n <= 2 * kLanes<R> ? BisectSingularValues<2, R>
+                               : BisectSingularValues<4, R>)(diagonals, n, scale, values, pool);
+  }
 
   const WorkMatrix<R> left(n, n);
   const WorkMatrix<R> right(n, n);
