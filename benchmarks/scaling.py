@@ -28,6 +28,7 @@ from benchmarks import scaling_programs as programs
 
 BUILT = pathlib.Path(__file__).parents[1] / "bazel-bin"
 THUNKRT = BUILT / "tools/thunkrt"
+SMALL_RUNS = BUILT / "benchmarks/host/small_runs"
 EXECUTIONS = 100_000
 ROUNDS = 3
 MOST_GROWTH = 12
@@ -52,10 +53,11 @@ class Cost:
     peak_bytes: int
 
 
-def output_of(*words: object) -> Any:
-    return json.loads(
-        subprocess.run(list(map(str, words)), check=True, stdout=subprocess.PIPE).stdout
-    )
+def output_of(*words: object, given: str = "") -> Any:
+    run = subprocess.run(list(map(str, words)), input=given, capture_output=True, text=True)
+    if run.returncode != 0:
+        raise RuntimeError(f"exit {run.returncode}: {run.stderr}")
+    return json.loads(run.stdout)
 
 
 def cost_of(text: str) -> Cost:
@@ -75,21 +77,15 @@ def cost_of(text: str) -> Cost:
 
 def small_all_reduce() -> Iterator[Figure]:
     for replicas, limit in ((8, 15), (1024, 4)):
-        us = output_of(BUILT / "benchmarks/host/small_runs", "all-reduce", replicas)
+        us = output_of(SMALL_RUNS, "all-reduce", replicas)
         for how in ("in a loop", "as a call"):
             detail = f"{us[how]:.2f} us over {us['plain']:.2f} us"
             name = f"1 KiB all-reduce on {replicas} {how}, over plain C++"
             yield Figure(name, detail, us[how] / us["plain"], limit)
 
 
-def threads_of(text: str) -> int:
-    words = [BUILT / "benchmarks/host/small_runs", "threads"]
-    run = subprocess.run(words, input=text, check=True, stdout=subprocess.PIPE, text=True)
-    return int(run.stdout)
-
-
 def many_replicas() -> Iterator[Figure]:
-    few, many = (threads_of(programs.mlp_adam(replicas)) for replicas in (2, 4096))
+    few, many = (output_of(SMALL_RUNS, "threads", given=programs.mlp_adam(n)) for n in (2, 4096))
     yield Figure("threads of mlp_adam on 4096, over 2", f"{many} over {few}", many / few, 1)
     for name, text in (
         ("mlp_adam", programs.mlp_adam),
@@ -134,7 +130,7 @@ def leaked_through_jax() -> int:
 
 
 def leaks() -> Iterator[Figure]:
-    through_api = output_of(BUILT / "benchmarks/host/small_runs", "leak", EXECUTIONS)
+    through_api = output_of(SMALL_RUNS, "leak", EXECUTIONS)
     for name, leaked in (("the C++ API", through_api), ("JAX", leaked_through_jax())):
         detail = f"{leaked} bytes in {EXECUTIONS}"
         yield Figure(

@@ -229,17 +229,21 @@ struct SameValue {
   }
 };
 
+// These passes never ask what an operand was before, so an instruction can take its new operands in
+// place. Copies of all that follows a change would scatter a long program over the heap.
+Instruction& WithOperands(Computation& computation, const Instruction& original,
+                          const Instructions& operands) {
+  Instruction& instruction = *computation.instructions()[original.id];
+  instruction.operands = operands;
+  return instruction;
+}
+
 void EliminateCommonSubexpressions(Computation& computation) {
   absl::flat_hash_set<Instruction*, SameValue, SameValue> seen;
-  Rewrite(computation,
-          [&](Builder& builder, const Instruction& original,
-              const Instructions& operands) -> Instruction* {
-            if (IsControlFlow(original) || HasEffects(original)) return nullptr;
-            Instruction* value = operands == original.operands
-                                     ? computation.instructions()[original.id]
-                                     : builder.Clone(original, operands);
-            return *seen.insert(value).first;
-          });
+  Rewrite(computation, [&](Builder&, const Instruction& original, const Instructions& operands) {
+    Instruction& value = WithOperands(computation, original, operands);
+    return IsControlFlow(value) || HasEffects(value) ? &value : *seen.insert(&value).first;
+  });
 }
 
 }  // namespace
@@ -249,7 +253,8 @@ void Simplify(Module& module) {
     PieceOffsets offsets;
     Rewrite(*computation,
             [&](Builder& builder, const Instruction& instruction, const Instructions& operands) {
-              return SimplifyInstruction(builder, instruction, operands, offsets);
+              return SimplifyInstruction(builder, WithOperands(*computation, instruction, operands),
+                                         operands, offsets);
             });
     EliminateCommonSubexpressions(*computation);
   }

@@ -19,54 +19,91 @@ constexpr int64_t kMaxEffort = 4000;
 constexpr int kMaxDepth = 16;
 // Of one round, without the repeats of inner loops. A longer one is worth sharing among threads.
 constexpr int64_t kMaxRoundNanoseconds = 16'000;
-// Nothing tells how long a loop runs. With this guess, replicas get threads unless they are few.
-constexpr int64_t kUsualRounds = 256;
+// For a loop without a constant bound. Giving threads to the replicas of a short one costs little.
+constexpr double kUsualRounds = 4096;
+constexpr double kMaxNanoseconds = 1e12;
+constexpr int64_t kCopiedBytesPerNanosecond = 32;
 
 // What fits a register or two.
 constexpr int64_t kMaxPrivateBytes = 128;
 // Each replica computes shared values up to this size for itself, so that it waits for no other.
 constexpr int64_t kMaxRepeatedBytes = 1024;
 
+// A guess: the constant that the condition compares with, if there is one.
+double RoundsOf(const WhileSpec& loop, const Context& context) {
+  const auto* last =
+      loop.condition.empty() ? nullptr : std::get_if<ComputeSpec>(&loop.condition.back().what);
+  const auto* kernel = last == nullptr ? nullptr : std::get_if<KernelOp>(&last->operation);
+  if (kernel == nullptr) return kUsualRounds;
+  const Instruction& test = *context.kernels.fusion(kernel->kernel).root();
+  if (test.opcode != Opcode::kCompare || test.attr<CompareAttr>().direction != Direction::kLt) {
+    return kUsualRounds;
+  }
+  const Instruction& bound = *test.operands[1];
+  if (bound.opcode != Opcode::kConstant || !IsSigned(bound.type())) return kUsualRounds;
+  return std::max(bound.literal().AsDouble(), 1.0);
+}
+
 // What a loop holds.
-struct Contents {
-  bool fits = true;
-  int64_t effort = 0;
-  int64_t shared_nanoseconds = 0;
-  int64_t own_nanoseconds = 0;  // Of what each replica computes.
-};
+class Survey {
+ public:
+  // In nanoseconds.
+  struct Cost {
+    int64_t round = 0;
+    double total = 0;
+  };
 
-void Survey(const ThunkSpecs& specs, const Context& context, int depth, Contents& contents);
+  Survey(const ThunkSpec& loop, const Context& context) : context_(context) { Visit(loop, 0, 1); }
 
-void Survey(const ThunkSpec& spec, const Context& context, int depth, Contents& contents) {
-  int64_t effort = 1;
-  if (const auto* loop = std::get_if<WhileSpec>(&spec.what)) {
-    Survey(loop->condition, context, depth + 1, contents);
-    Survey(loop->body, context, depth + 1, contents);
-  } else if (const auto* choice = std::get_if<ConditionalSpec>(&spec.what)) {
-    for (const ThunkSpecs& branch : choice->branches) Survey(branch, context, depth + 1, contents);
-  } else if (const auto* compute = std::get_if<ComputeSpec>(&spec.what)) {
-    int64_t& nanoseconds = compute->once ? contents.shared_nanoseconds : contents.own_nanoseconds;
-    if (const auto* kernel = std::get_if<KernelOp>(&compute->operation)) {
-      nanoseconds += 1 + kernel->nanoseconds;
-      effort = context.kernels.effort(kernel->kernel);
-    } else if (const auto* copy = std::get_if<CopyOp>(&compute->operation)) {
-      nanoseconds += 1 + copy->source.size / 32;
-    } else {
-      contents.fits = false;
+  bool fits() const { return fits_; }
+  const Cost& shared() const { return shared_; }
+  const Cost& own() const { return own_; }  // Of what each replica computes.
+
+ private:
+  void Visit(const ThunkSpecs& specs, int depth, double times) {
+    for (const ThunkSpec& spec : specs) {
+      if (fits_) Visit(spec, depth, times);
     }
-  } else {
-    contents.fits = false;
   }
-  contents.effort += effort;
-  contents.fits &= depth <= kMaxDepth && contents.effort <= kMaxEffort &&
-                   contents.shared_nanoseconds + contents.own_nanoseconds <= kMaxRoundNanoseconds;
-}
 
-void Survey(const ThunkSpecs& specs, const Context& context, int depth, Contents& contents) {
-  for (const ThunkSpec& spec : specs) {
-    if (contents.fits) Survey(spec, context, depth, contents);
+  void Visit(const ThunkSpec& spec, int depth, double times) {
+    if (const auto* loop = std::get_if<WhileSpec>(&spec.what)) {
+      times = std::min(times * RoundsOf(*loop, context_), kMaxNanoseconds);
+      Visit(loop->condition, depth + 1, times);
+      Visit(loop->body, depth + 1, times);
+    } else if (const auto* choice = std::get_if<ConditionalSpec>(&spec.what)) {
+      for (const ThunkSpecs& branch : choice->branches) Visit(branch, depth + 1, times);
+    } else if (const auto* compute = std::get_if<ComputeSpec>(&spec.what)) {
+      Visit(*compute, times);
+    } else {
+      fits_ = false;
+    }
+    ++effort_;
+    fits_ &= depth <= kMaxDepth && effort_ <= kMaxEffort &&
+             shared_.round + own_.round <= kMaxRoundNanoseconds;
   }
-}
+
+  void Visit(const ComputeSpec& spec, double times) {
+    int64_t nanoseconds = 1;
+    if (const auto* kernel = std::get_if<KernelOp>(&spec.operation)) {
+      nanoseconds += kernel->nanoseconds;
+      effort_ += context_.kernels.effort(kernel->kernel);
+    } else if (const auto* copy = std::get_if<CopyOp>(&spec.operation)) {
+      nanoseconds += copy->source.size / kCopiedBytesPerNanosecond;
+    } else {
+      fits_ = false;
+    }
+    Cost& cost = spec.once ? shared_ : own_;
+    cost.round += nanoseconds;
+    cost.total = std::min(cost.total + times * static_cast<double>(nanoseconds), kMaxNanoseconds);
+  }
+
+  const Context& context_;
+  bool fits_ = true;
+  int64_t effort_ = 0;
+  Cost shared_;
+  Cost own_;
+};
 
 // Plans the kernel for a loop's shared values, or else the one for each replica. That repeats the
 // work on shared values in private, and leaves out any that are too large, such as stacked outputs.
@@ -85,10 +122,10 @@ class Planner {
   }
 
   // Nothing, if nobody reads what it would compute.
-  std::optional<KernelOp> Finish(int64_t nanoseconds) && {
+  std::optional<KernelOp> Finish(double nanoseconds) && {
     const std::set<BufferSlice> state(loop_.state.begin(), loop_.state.end());
     const std::set<BufferSlice> results(loop_.results.begin(), loop_.results.end());
-    KernelOp op{.nanoseconds = kUsualRounds * nanoseconds, .is_loop = true};
+    KernelOp op{.nanoseconds = static_cast<int64_t>(nanoseconds), .is_loop = true};
     bool has_result = false;
     for (const Variable& variable : variables_) {
       const BufferSlice& slice = variable.slice;
@@ -181,12 +218,12 @@ class Planner {
 
 // The kernel for shared values comes second, since the replicas start from their old state.
 std::optional<ThunkSpecs> MergeLoop(const ThunkSpec& spec, const Context& context) {
-  Contents contents;
-  Survey(spec, context, 0, contents);
-  if (!contents.fits) return std::nullopt;
-  const auto [fits, effort, shared, own] = contents;
+  const Survey survey(spec, context);
+  if (!survey.fits()) return std::nullopt;
+  const double shared = survey.shared().total;
+  const double own = survey.own().total;
   // Repeating must not cost each replica much more than its own work and the calls that it saves.
-  if (own > 0 && shared > 2 * own + 100) return std::nullopt;
+  if (own > 0 && survey.shared().round > 2 * survey.own().round + 100) return std::nullopt;
   ThunkSpecs merged;
   for (const bool once : {false, true}) {
     if ((once ? shared : own) == 0) continue;
