@@ -89,7 +89,8 @@ def many_replicas() -> Iterator[Figure]:
     yield Figure("threads of mlp_adam on 4096, over 2", f"{many} over {few}", many / few, 1)
     for name, text in (
         ("mlp_adam", programs.mlp_adam),
-        ("collectives", lambda replicas: programs.collectives(replicas, 4096)),
+        # With these lengths, both counts need the same kernels.
+        ("collectives", lambda replicas: programs.collectives(replicas, max(replicas, 64))),
     ):
         before, after = (cost_of(text(replicas)).compile_seconds for replicas in (2, 4096))
         detail = f"{after * 1e3:.0f} ms over {before * 1e3:.0f} ms"

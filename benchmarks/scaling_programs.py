@@ -148,8 +148,9 @@ def constant_mask(rows: int) -> str:
     return stablehlo(lambda x: (jnp.tril(jnp.ones((rows, 1000))).cumsum(0) * x).sum(0), (1000,))
 
 
+# A training step of a small transformer has about 1,500 instructions.
 FAMILIES = {
-    "instructions: repeated kernels": Family(lambda count: centring_steps(count, False), 1000),
+    "instructions: repeated kernels": Family(lambda count: centring_steps(count, False), 250),
     "instructions: distinct kernels": Family(lambda count: centring_steps(count, True), 100),
     "instructions: many arrays": Family(many_arrays, 1000),
     "instructions: many loops": Family(many_loops, 100),
