@@ -127,10 +127,13 @@ def messages(replicas: int) -> str:
 def hlo_constant(elements: int) -> str:
     values = ", ".join(map(str, np.random.default_rng(0).integers(0, 8000, elements) / 8))
     shape = f"f32[{elements}]"
-    return hlo(
-        [f"x = {shape} parameter(0)", f"c = {shape} constant({{{values}}})"]
-        + [f"square = {shape} multiply(c, c)", f"y = {shape} add(x, square)"]
-    )
+    lines = [
+        f"x = {shape} parameter(0)",
+        f"c = {shape} constant({{{values}}})",
+        f"square = {shape} multiply(c, c)",
+        f"y = {shape} add(x, square)",
+    ]
+    return hlo(lines)
 
 
 def stablehlo_constant(elements: int) -> str:

@@ -63,8 +63,9 @@ HostFold::HostFold(const Fold& fold)
       block_bytes_(fold.row_length * fold.destination_width) {
   bool contiguous = true;
   const auto add = [&](const std::vector<Fold::Place>& places, int width) {
-    for (const Fold::Place& place : places)
+    for (const Fold::Place& place : places) {
       contiguous &= place.row_stride == fold.row_length * width;
+    }
     places_.insert(places_.end(), places.begin(), places.end());
     return Places{std::ssize(places_) - std::ssize(places), std::ssize(places)};
   };
