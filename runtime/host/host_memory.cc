@@ -20,8 +20,13 @@ namespace {
 
 constexpr int64_t kHugePageBytes = int64_t{2} << 20;
 
-// From here on, rounding up to huge pages costs less than the faults of small ones.
 bool IsLarge(int64_t bytes) { return bytes >= kHugePageBytes / 2; }
+
+// A last huge page is taken only if it is nearly filled. Otherwise small ones end the block.
+int64_t MappedBytes(int64_t bytes) {
+  const int64_t whole = RoundUp(bytes, kHugePageBytes);
+  return whole - bytes <= kHugePageBytes / 8 ? whole : RoundUp(bytes, sysconf(_SC_PAGESIZE));
+}
 
 // The lowest limit that `file` gives in the group at `path` and in those above it.
 int64_t GroupLimit(const char* mount, std::string path, const char* file) {
@@ -62,7 +67,7 @@ std::byte* AllocateHostMemory(int64_t bytes) {
         std::aligned_alloc(kBufferAlignment, RoundUp(bytes, kBufferAlignment)));
   }
   // Huge pages need their own alignment, so map one too many and trim both ends.
-  const int64_t size = RoundUp(bytes, kHugePageBytes);
+  const int64_t size = MappedBytes(bytes);
   void* mapping = mmap(nullptr, size + kHugePageBytes, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return nullptr;
@@ -77,7 +82,7 @@ std::byte* AllocateHostMemory(int64_t bytes) {
 
 void FreeHostMemory(std::byte* block, int64_t bytes) {
   if (IsLarge(bytes)) {
-    munmap(block, RoundUp(bytes, kHugePageBytes));
+    munmap(block, MappedBytes(bytes));
   } else {
     std::free(block);
   }
