@@ -16,7 +16,7 @@ using Loaded = Executable::Impl::Loaded;
 using Clock = std::chrono::steady_clock;
 
 // A few times what it costs to wake another thread and be woken in turn.
-constexpr auto kShortRun = std::chrono::microseconds(200);
+constexpr auto kShortRun = std::chrono::microseconds(500);
 
 RunControl ControlOf(const ExecuteOptions& options, const std::atomic<bool>* cancelled = nullptr) {
   return {cancelled, options.trace ? options.trace->impl().get() : nullptr,

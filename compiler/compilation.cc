@@ -12,6 +12,7 @@
 #include "hlo/parser.h"
 #include "hlo/verifier.h"
 #include "passes/assign_groups.h"
+#include "passes/counted_loops.h"
 #include "passes/custom_calls/custom_calls.h"
 #include "passes/data_parallel/data_parallel.h"
 #include "passes/desugar.h"
@@ -99,6 +100,7 @@ absl::Status Compilation::Optimize() {
   }));
   if (options_.optimize) Simplify(module_);
   if (options_.optimize && !mesh_.edges.empty()) DropNeedlessBroadcasts(module_, Analyze());
+  loops_are_counted_ = AllLoopsAreCounted(module_);
   AnalyzeAndSchedule();
   Fuse(module_, uniformity_, platform_, options_.optimize);
   AnalyzeAndSchedule();
@@ -131,6 +133,7 @@ absl::StatusOr<Program> Compilation::LowerToThunks(bool merges_host_loops) {
       (platform_ == Platform::kHost ? merges_host_loops : options_.merge_kernels)) {
     MergeKernels(program, kernels_, target_.multiprocessors);
   }
+  program.loops_are_counted = loops_are_counted_;
   if (options_.optimize && program.lockstep) FillFusionBuffers(program.thunks);
   return program;
 }

@@ -58,6 +58,7 @@ class Compilation {
   std::optional<StepRoles> roles_;  // Of a data-parallel step.
   Topology topology_;
   Uniformity uniformity_;
+  bool loops_are_counted_ = false;
   InstructionSet overlapped_;
   BufferAssignment buffers_;
   codegen::KernelSet kernels_;

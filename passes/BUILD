@@ -54,6 +54,7 @@ cc_library(
         "arena.cc",
         "buffer_assignment.cc",
         "builder.cc",
+        "counted_loops.cc",
         "desugar.cc",
         "expand.cc",
         "expand_parallel.cc",
@@ -78,6 +79,7 @@ cc_library(
         "arena.h",
         "buffer_assignment.h",
         "builder.h",
+        "counted_loops.h",
         "desugar.h",
         "expand.h",
         "expand_parallel.h",
@@ -106,5 +108,16 @@ cc_library(
         ":assign_groups",
         "//hlo",
         "//hlo:printer",
+    ],
+)
+
+cc_test(
+    name = "counted_loops_test",
+    size = "small",
+    srcs = ["counted_loops_test.cc"],
+    deps = [
+        ":passes",
+        "//hlo:parser",
+        "//third_party:gtest",
     ],
 )

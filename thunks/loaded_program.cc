@@ -102,17 +102,21 @@ absl::Status CheckFit(const Program& program, const Placement& placement) {
   return absl::OkStatus();
 }
 
-bool HasFixedWork(const ThunkSpecs& specs) {
-  return std::ranges::none_of(specs, [](const ThunkSpec& spec) {
+// Branches inside a loop that is compiled whole are all brief.
+bool HasFixedWork(const ThunkSpecs& specs, bool loops_are_counted) {
+  return std::ranges::all_of(specs, [&](const ThunkSpec& spec) {
     if (const auto* merged = std::get_if<MergedSpec>(&spec.what)) {
-      return !HasFixedWork(merged->parts);
+      return HasFixedWork(merged->parts, loops_are_counted);
     }
     if (const auto* compute = std::get_if<ComputeSpec>(&spec.what)) {
-      return IsWholeLoop(compute->operation);
+      return loops_are_counted || !IsWholeLoop(compute->operation);
     }
-    return std::holds_alternative<WhileSpec>(spec.what) ||
-           std::holds_alternative<ConditionalSpec>(spec.what) ||
-           std::holds_alternative<HostCallSpec>(spec.what);
+    if (const auto* loop = std::get_if<WhileSpec>(&spec.what)) {
+      return loops_are_counted && HasFixedWork(loop->condition, true) &&
+             HasFixedWork(loop->body, true);
+    }
+    return !std::holds_alternative<ConditionalSpec>(spec.what) &&
+           !std::holds_alternative<HostCallSpec>(spec.what);
   });
 }
 
@@ -136,7 +140,8 @@ LoadedProgram::LoadedProgram(const Program& program, std::shared_ptr<const Place
       parameters_(program.parameters),
       parameter_roles_(program.parameters.size()),
       result_roles_(program.results),
-      has_fixed_work_(placement_->membership == nullptr && HasFixedWork(program.thunks)),
+      has_fixed_work_(placement_->membership == nullptr &&
+                      HasFixedWork(program.thunks, program.loops_are_counted)),
       temp_bytes_(program.temp_bytes),
       shared_bytes_(program.shared_bytes),
       scratch_bytes_(program.scratch_bytes) {

@@ -41,7 +41,7 @@ class LoadedProgram {
   // Whether each slice here will hold the result once.
   bool is_one_for_all(size_t result) const;
   const MemoryUse& memory_use() const { return memory_use_; }
-  // It has no control flow and waits for nothing outside, so one run takes as long as another.
+  // No argument steers it and it waits for nothing outside, so one run takes as long as another.
   bool has_fixed_work() const { return has_fixed_work_; }
 
   struct Argument {

@@ -178,6 +178,8 @@ struct Program {
   // collective under a predicate that may differ among replicas. Without this, nothing is `once`,
   // `uniform` or shared, and members of a group may meet through different instructions.
   bool lockstep = true;
+  // Each loop goes round as often in one run as in another.
+  bool loops_are_counted = false;
 
   // Arrays, with tuples flattened depth first.
   std::vector<Shape> parameters;
