@@ -24,7 +24,9 @@ class HostStream final : public Stream {
       : Stream(std::move(addresses)), work_(work), pool_(pool) {}
 
   absl::Status RunBatch(BatchId batch, Positions positions) override {
-    return work_.batches[batch].Run(*this, positions, pool_);
+    // Batches are numbered in the program's order, so only a loop comes back to one.
+    in_loop_ |= batch <= std::exchange(last_batch_, batch);
+    return work_.batches[batch].Run(*this, positions, pool_, in_loop_);
   }
 
   absl::Status RunFold(FoldId fold) override {
@@ -59,12 +61,19 @@ class HostStream final : public Stream {
 
   // No work is ever left to wait for.
   absl::Status WaitFor(Stream& /*other*/) override { return absl::OkStatus(); }
-  absl::Status Synchronize() override { return absl::OkStatus(); }
+  absl::Status Synchronize() override {
+    last_batch_ = -1;
+    in_loop_ = false;
+    return absl::OkStatus();
+  }
 
  private:
   const HostWork& work_;
   ThreadPool& pool_;
   bool backward_ = false;
+  // Of the current run.
+  BatchId last_batch_ = -1;
+  bool in_loop_ = false;
 };
 
 class HostProgram final : public DeviceProgram {

@@ -17,6 +17,9 @@ namespace {
 
 // Between the levels of a batch the workers are awake, so less work pays for sharing it.
 constexpr int64_t kMinSharedLevelNanoseconds = 8'000;
+// So they are in a loop, where each also finds its replicas' data in its cache from the round
+// before.
+constexpr int64_t kMinLoopShareNanoseconds = 1'500;
 constexpr int64_t kLevelBarrierNanoseconds = 1'000;
 
 // Estimates are clamped, so that their sums over operations and replicas cannot overflow.
@@ -208,13 +211,14 @@ class HostBatch::Probed {
   std::vector<int64_t> order_of_calls_;  // Empty for the compiled order.
 };
 
-absl::Status HostBatch::Run(Stream& stream, Positions positions, ThreadPool& pool) const {
+absl::Status HostBatch::Run(Stream& stream, Positions positions, ThreadPool& pool,
+                            bool in_loop) const {
   if (Probe* const probe = stream.probe()) {
     std::vector<int32_t> shuffled(positions.begin(), positions.end());
     if (std::mt19937_64* const random = probe->shuffler()) std::ranges::shuffle(shuffled, *random);
-    Distribute(stream, shuffled, pool, Probed(*this, *probe));
+    Distribute(stream, shuffled, pool, in_loop, Probed(*this, *probe));
   } else {
-    Distribute(stream, positions, pool, Plain());
+    Distribute(stream, positions, pool, in_loop, Plain());
   }
   if (has_loop_ && stream.cancelled() != nullptr && *stream.cancelled()) {
     return absl::CancelledError("the run was cancelled");
@@ -222,12 +226,19 @@ absl::Status HostBatch::Run(Stream& stream, Positions positions, ThreadPool& poo
   return absl::OkStatus();
 }
 
-void HostBatch::Distribute(Stream& stream, Positions positions, ThreadPool& pool,
+void HostBatch::Distribute(Stream& stream, Positions positions, ThreadPool& pool, bool in_loop,
                            const auto& manner) const {
   const int64_t replicas = std::ssize(positions);
   const int workers = pool.size();
   if (workers == 1 || replicas * nanoseconds_ < kMinSharedNanoseconds) {
-    return RunWhole(stream, positions, 0, 0, manner);
+    const int64_t worth = in_loop ? replicas * nanoseconds_ / kMinLoopShareNanoseconds : 1;
+    const auto shares = std::min<int64_t>({replicas, workers, worth});
+    if (shares <= 1) return RunWhole(stream, positions, 0, 0, manner);
+    return pool.ParallelFor(shares, [&](int64_t share, int worker) {
+      const int64_t begin = replicas * share / shares;
+      RunWhole(stream, positions.subspan(begin, replicas * (share + 1) / shares - begin), share,
+               worker, manner);
+    });
   }
   int64_t rest = replicas % workers;
   if (replicas >= kManyRounds * workers || !LevelsAreFaster(rest, workers)) rest = 0;

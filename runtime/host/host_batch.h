@@ -23,8 +23,9 @@ class HostBatch {
                                            ThreadPool& pool);
   void Bind(const KernelLibrary& library);
 
-  // It reports the calls and shuffles them, as far as the stream's probe asks.
-  absl::Status Run(Stream& stream, Positions positions, ThreadPool& pool) const;
+  // It reports the calls and shuffles them, as far as the stream's probe asks. `in_loop` says
+  // that more batches will follow at once.
+  absl::Status Run(Stream& stream, Positions positions, ThreadPool& pool, bool in_loop) const;
 
  private:
   struct Call {
@@ -67,7 +68,8 @@ class HostBatch {
   void BuildLevels(int workers);
   void SetApartWhatSharesItself(int workers);
   bool LevelsAreFaster(int64_t replicas, int workers) const;
-  void Distribute(Stream& stream, Positions positions, ThreadPool& pool, const auto& manner) const;
+  void Distribute(Stream& stream, Positions positions, ThreadPool& pool, bool in_loop,
+                  const auto& manner) const;
   void RunWhole(Stream& stream, Positions positions, int64_t scratch, int worker,
                 const auto& manner) const;
   void RunByLevels(Stream& stream, Positions positions, ThreadPool& pool, const auto& manner) const;
