@@ -191,8 +191,9 @@ void Rewrite(Computation& computation, const RewriteRule& rule) {
     Instruction* made = original->opcode == kGetTupleElement && operands[0]->opcode == kTuple
                             ? builder.Element(operands[0], original->index())
                             : rule(builder, *original, operands);
-    if (!made)
+    if (!made) {
       made = operands == original->operands ? original : builder.Clone(*original, operands);
+    }
     order.insert(order.end(), computation.instructions().begin() + first_new,
                  computation.instructions().end());
     if (made == original) order.push_back(original);
