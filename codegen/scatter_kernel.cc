@@ -52,8 +52,9 @@ class ScatterEmitter {
     const Dims sizes = Pick(update_dims_, independent);
     const bool has_owners = Product(sizes) == 1 && tile_.tiling.outer > 1;
     Index index(update_dims_.size());
-    if (!has_owners)
+    if (!has_owners) {
       PlaceEntries(lanes_.indices().Delinearize(tile_.line, sizes), independent, index);
+    }
     const Dims window_dims = OtherDims(std::ssize(index), roles_.listing, independent);
     ForEachUpdate(index, [&](const Index& update) {
       if (!has_owners) FetchAhead(update, window_dims);

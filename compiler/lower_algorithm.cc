@@ -1,4 +1,6 @@
 // For the calls of passes/libraries/algorithms.h.
+#include <array>
+
 #include "absl/strings/match.h"
 #include "compiler/lower.h"
 #include "passes/custom_calls/config.h"
@@ -39,9 +41,13 @@ SortOp DescribeSort(const Computation& fusion, const Instruction& sort) {
 void DescribeLapackCall(const Instruction& call, MatrixOp& op) {
   using enum MatrixOp::Kind;
   const auto& attr = call.attr<CustomCallAttr>();
-  constexpr std::pair<const char*, MatrixOp::Kind> kKinds[] = {
-      {"potrf", kCholesky},  {"getrf", kLu}, {"geqrf", kQr}, {"gqr", kFormQ},
-      {"mqr", kMultiplyByQ}, {"evd", kEigh}, {"gesdd", kSvd}};
+  constexpr std::array<std::pair<const char*, MatrixOp::Kind>, 7> kKinds = {{{"potrf", kCholesky},
+                                                                             {"getrf", kLu},
+                                                                             {"geqrf", kQr},
+                                                                             {"gqr", kFormQ},
+                                                                             {"mqr", kMultiplyByQ},
+                                                                             {"evd", kEigh},
+                                                                             {"gesdd", kSvd}}};
   for (const auto& [name, kind] : kKinds) {
     if (absl::StrContains(attr.target, name)) op.kind = kind;
   }

@@ -304,8 +304,9 @@ class Planner {
         const Instruction& next = *UnderReshapes(pending.back());
         pending.pop_back();
         if (!(IsElementwise(next.opcode) || next.opcode == kConcatenate) ||
-            !seen.insert(&next).second)
+            !seen.insert(&next).second) {
           continue;
+        }
         cost += ElementCost(next);
         pending.insert(pending.end(), next.operands.begin(), next.operands.end());
       }

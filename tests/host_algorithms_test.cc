@@ -47,7 +47,7 @@ void ExpectSame(const std::string& text, const std::vector<Numbers>& inputs,
 }
 
 // As JAX has it for lax.sort with two keys. The second one goes by $0.
-constexpr char kTwoKeys[] = R"(order {
+constexpr absl::string_view kTwoKeys = R"(order {
   a = f32[] parameter(0)
   b = f32[] parameter(1)
   c = s32[] parameter(2)

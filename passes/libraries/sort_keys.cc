@@ -75,8 +75,9 @@ bool IsSameFunction(const Instruction* a, const Instruction* b, int side) {
                                  : x->attributes != y->attributes)) {
       return false;
     }
-    for (size_t i = 0; i < x->operands.size(); ++i)
+    for (size_t i = 0; i < x->operands.size(); ++i) {
       pending.emplace_back(x->operands[i], y->operands[i]);
+    }
   }
   return true;
 }
@@ -116,8 +117,9 @@ std::vector<Comparison> ReadComparator(const Computation& comparator) {
   for (const Instruction* rest = comparator.root();;) {
     const bool is_last = rest->opcode != kOr;
     const std::optional<Comparison> order = ReadComparison(is_last ? *rest : *rest->operands[0]);
-    if (!order || (order->direction != Direction::kLt && order->direction != Direction::kGt))
+    if (!order || (order->direction != Direction::kLt && order->direction != Direction::kGt)) {
       return {};
+    }
     keys.push_back(*order);
     if (is_last) return keys;
     const Instruction& otherwise = *rest->operands[1];

@@ -33,12 +33,14 @@ cc_library(
         ],
         exclude = COMMON + TESTS,
     ),
+    # Sanitizers keep some loops from being unrolled.
+    copts = ["-Wno-pass-failed"],
     local_defines = ["THUNKRT_VECTOR_BYTES=%d" % bytes],
     deps = [":common"],
 ) for name, bytes in [
     ("avx512", 64),
     ("avx2", 32),
-    ("sse2", 16),
+    ("portable", 16),
 ]]
 
 cc_library(
@@ -50,7 +52,7 @@ cc_library(
         ":avx2",
         ":avx512",
         ":common",
-        ":sse2",
+        ":portable",
         "//runtime/host:library_call",
     ],
 )
@@ -61,7 +63,7 @@ cc_test(
     deps = [
         ":avx2",
         ":avx512",
-        ":sse2",
+        ":portable",
         "//third_party:gtest",
     ],
 )

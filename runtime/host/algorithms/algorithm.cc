@@ -10,7 +10,7 @@ namespace {
 
 Algorithm PrepareForProcessor(const auto& op) {
   if (HostVectorBytes() == 64) return avx512::Prepare(op);
-  return HostVectorBytes() == 32 ? avx2::Prepare(op) : sse2::Prepare(op);
+  return HostVectorBytes() == 32 ? avx2::Prepare(op) : portable::Prepare(op);
 }
 
 class AlgorithmCall final : public LibraryCall {

@@ -138,7 +138,7 @@ class Merge {
     grouped.d = numbers_.Row(5);
     grouped.z = numbers_.Row(6);
     const Scratch<int64_t> order(kept_);
-    int64_t ends[3];
+    std::array<int64_t, 3> ends;
     int64_t next = 0;
     for (const Support support : {kFirstHalf, kBothHalves, kSecondHalf}) {
       for (int64_t i = 0; i < kept_; ++i) {

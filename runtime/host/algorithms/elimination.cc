@@ -114,7 +114,7 @@ void FactorLuLeaf(const Matrix<T>& a, int64_t first, int64_t count, int32_t* piv
     T* const column = columns.Row(j);
     const int64_t chosen = ChoosePivot(column, j, leaf.rows);
     pivots[first + j] = static_cast<int32_t>(first + chosen);
-    T factors[kLeafSize];
+    std::array<T, kLeafSize> factors;
     for (int64_t c = 0; c < count; ++c) {
       std::swap(columns.Row(c)[j], columns.Row(c)[chosen]);
       factors[c] = -columns.Row(c)[j];

@@ -80,8 +80,9 @@ void CheckAllKinds(const Dims& lengths, int64_t batch) {
 }
 
 TEST(Fft, EveryShortLength) {
-  for (int64_t n = 1; n <= 140 && !HasFailure(); ++n)
+  for (int64_t n = 1; n <= 140 && !HasFailure(); ++n) {
     CheckAllKinds({n}, n % 3 == 0 ? 1 : 3 + n % 37);
+  }
 }
 
 TEST(Fft, LongLines) {
@@ -103,8 +104,9 @@ TEST(Fft, NanSpoilsOnlyItsOwnRow) {
   std::vector<std::complex<float>> spectra(size_t{20} * 4);
   RunOnEachBuild(FftOp{ElementType::kF32, ElementType::kC64, false, {6}, 20}, {rows}, {spectra},
                  [&] {
-                   for (size_t row = 0; row < 20; ++row)
+                   for (size_t row = 0; row < 20; ++row) {
                      EXPECT_EQ(spectra[row * 4].real() == 6, row != 1);
+                   }
                  });
 }
 

@@ -25,8 +25,9 @@ class Blocks {
     inverses_.Clear();
     Share(pool, blocks_, ProductNanoseconds<T>(height_, count_, size),
           [&](int64_t begin, int64_t end) {
-            for (int64_t b = begin; b < end; ++b)
+            for (int64_t b = begin; b < end; ++b) {
               Prepare(b, v.From(b * size, b * size), taus + b * size);
+            }
           });
   }
 
@@ -201,10 +202,12 @@ void Reflect(const Matrix<T>& v, const T* taus, const Matrix<T>& c, Reflection r
       .Apply(c, reflection, pool);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define THUNKRT_INSTANTIATE(T)                               \
   template Reflector<T> MakeReflector(T*, int64_t);          \
   template void FactorQr(const Matrix<T>&, T*, ThreadPool&); \
   template void Reflect(const Matrix<T>&, const T*, const Matrix<T>&, Reflection, ThreadPool&);
+// NOLINTEND(bugprone-macro-parentheses)
 THUNKRT_FOR_EACH_NUMBER(THUNKRT_INSTANTIATE)
 
 }  // namespace thunkrt::THUNKRT_ISA

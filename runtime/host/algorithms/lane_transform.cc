@@ -35,18 +35,19 @@ E TimesMinusI(const E& x) {
 
 // For a power of two.
 template <int kRadix, typename R, typename E>
-[[gnu::always_inline]] inline void EvenButterfly(E* x) {
+[[gnu::always_inline]] inline void EvenButterfly(std::array<E, kRadix>& x) {
   if constexpr (kRadix > 1) {
     constexpr int kHalf = kRadix / 2;
-    E even[kHalf];
-    E odd[kHalf];
+    std::array<E, kHalf> even;
+    std::array<E, kHalf> odd;
 #pragma unroll
     for (int i = 0; i < kHalf; ++i) {
       even[i] = x[i] + x[i + kHalf];
       odd[i] = x[i] - x[i + kHalf];
       const int eighths = i * 8 / kRadix;
-      if (eighths % 2 == 1)
+      if (eighths % 2 == 1) {
         odd[i] = (odd[i] + TimesMinusI(odd[i])) * (std::numbers::sqrt2_v<R> / 2);
+      }
       if (eighths >= 2) odd[i] = TimesMinusI(odd[i]);
     }
     EvenButterfly<kHalf, R>(even);
@@ -67,8 +68,8 @@ template <int kRadix, typename R, typename E>
   if (kRadix != 0) radix = kRadix;
   const E first = in[0];
   E total = first;
-  E sums[kRoom];
-  E differences[kRoom];
+  std::array<E, kRoom> sums;
+  std::array<E, kRoom> differences;
   for (int j = 1; j <= radix / 2; ++j) {
     sums[j] = in[j * span] + in[(radix - j) * span];
     differences[j] = in[j * span] - in[(radix - j) * span];
@@ -104,7 +105,7 @@ void RunStage(const auto& stage, E* data, int64_t blocks) {
       }
     };
     if constexpr (std::has_single_bit<unsigned>(kRadix)) {
-      E x[kRadix];
+      std::array<E, kRadix> x;
       for (int k = 0; k < kRadix; ++k) x[k] = at[k * span];
       EvenButterfly<kRadix, R>(x);
 #pragma unroll

@@ -69,7 +69,7 @@ template <typename R>
 void WriteRows(const Matrix<Complex<R>> out, const auto& element) {
   using C = Complex<R>;
   ForVectors<C>(0, out.columns, [&](int64_t first, const auto& memory) {
-    Vector<R> square[kLanes<R>];
+    std::array<Vector<R>, kLanes<R>> square;
 #pragma unroll
     for (int j = 0; j < kLanes<C>; ++j) {
       const Element<R> x = element(std::min(first + j, out.columns - 1));
@@ -135,8 +135,9 @@ class RowByRow : public LineTransform<R> {
            ThreadPool& pool) const final {
     ShareDivisible(pool, in.rows, TransformNanoseconds<R>(in.columns, in.rows),
                    [&](int64_t begin, int64_t end) {
-                     for (int64_t i = begin; i < end; ++i)
+                     for (int64_t i = begin; i < end; ++i) {
                        RunRow(in.Row(i), out.Row(i), scale, pool);
+                     }
                    });
   }
 

@@ -7,7 +7,7 @@ namespace {
 template <typename T>
 [[gnu::always_inline]] inline void CopySquare(const Matrix<T> from, const Matrix<T> to,
                                               const auto& reading, const auto& writing) {
-  Vector<T> lines[kLanes<T>];
+  std::array<Vector<T>, kLanes<T>> lines;
 #pragma unroll
   for (int j = 0; j < kLanes<T>; ++j) {
     lines[j] = j < to.columns ? reading.Load(from.data + j * from.column_stride) : Vector<T>{};

@@ -55,7 +55,7 @@ Real<E> Info(const MatrixOp& op, const Matrix<E>& factors) {
   Real<E> info{};
   for (int64_t i = std::min(factors.rows, factors.columns) - 1; i >= 0; --i) {
     const E pivot = factors.At(i, i);
-    const Real<E> place = static_cast<R>(i + 1);
+    const Real<E> place = Real<E>{} + static_cast<R>(i + 1);
     if (op.kind == kLu) {
       info = IsZero(pivot) ? place : info;
     } else {

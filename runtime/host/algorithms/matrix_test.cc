@@ -60,10 +60,10 @@ double Norm(const Dense& a) {
 }
 
 // Rows, columns and batch: both ways of running, and sizes around those of their blocks.
-constexpr std::array<int64_t, 3> kShapes[] = {{1, 1, 1},   {2, 2, 19},   {3, 5, 17},   {7, 4, 33},
-                                              {9, 9, 1},   {13, 13, 18}, {17, 1, 2},   {1, 40, 1},
-                                              {16, 16, 1}, {33, 20, 3},  {21, 50, 2},  {200, 35, 1},
-                                              {301, 3, 1}, {67, 67, 1},  {107, 101, 1}};
+const std::vector<std::array<int64_t, 3>> kShapes = {
+    {1, 1, 1},    {2, 2, 19},   {3, 5, 17},  {7, 4, 33},  {9, 9, 1},
+    {13, 13, 18}, {17, 1, 2},   {1, 40, 1},  {16, 16, 1}, {33, 20, 3},
+    {21, 50, 2},  {200, 35, 1}, {301, 3, 1}, {67, 67, 1}, {107, 101, 1}};
 
 template <typename T>
 class Matrices : public testing::Test {
@@ -95,7 +95,7 @@ class Matrices : public testing::Test {
     const double huge = std::pow(std::numeric_limits<R>::max(), 0.8);
     return Generate(rows, columns, [&](int64_t i, int64_t j) {
       const Number close = i == j ? std::abs(i - rows / 2) : std::abs(i - j) == 1 ? 1 : 0;
-      const Number choices[kStyles] = {
+      const std::array<Number, kStyles> choices = {
           plain(i, j),        low_rank(i, j),    0, 1, close, plain(i, j) * std::pow(0.4, i + j),
           plain(i, j) / huge, plain(i, j) * huge};
       return choices[style % kStyles];

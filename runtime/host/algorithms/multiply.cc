@@ -15,11 +15,11 @@ void MultiplyTiles(const Matrix<T> a, const T* panel, const Matrix<T> c, Update 
   const R sign = update == Update::kSet || update == Update::kAdd ? 1 : -1;
   for (int64_t top = 0; top < c.rows; top += kTileRows) {
     const int64_t height = std::min(kTileRows, c.rows - top);
-    const R* rows[kTileRows];
+    std::array<const R*, kTileRows> rows;
     for (int64_t i = 0; i < kTileRows; ++i) {
       rows[i] = reinterpret_cast<const R*>(a.Row(top + std::min(i, height - 1)));
     }
-    Vector<T> sums[kTileRows][kVectors] = {};
+    std::array<std::array<Vector<T>, kVectors>, kTileRows> sums = {};
     const T* next = panel;
     for (int64_t k = 0, at = 0; k < a.columns; ++k, at += a.column_stride * kParts<T>) {
 #pragma unroll
@@ -66,15 +66,15 @@ void MultiplyNarrowest(const Matrix<T>& a, const T* panel, const Matrix<T>& c, U
 template <typename T>
 void MultiplyColumns(const Matrix<T>& a, const Matrix<T>& b, const Matrix<T>& c, Update update) {
   constexpr int64_t kMaxDepth = kPanelBytes / sizeof(T) / Panel<T>::kRowStride;
-  alignas(kVectorBytes) T memory[kPanelBytes / sizeof(T)];
+  alignas(kVectorBytes) std::array<T, kPanelBytes / sizeof(T)> memory;
   const int64_t parts = std::max<int64_t>(CeilDiv(a.columns, kMaxDepth), 1);
   const int64_t step = RoundUp(CeilDiv(a.columns, parts), kLanes<T>);
   int64_t k = 0;
   do {
-    const Panel<T> panel(memory, std::min(step, a.columns - k), c.columns);
+    const Panel<T> panel(memory.data(), std::min(step, a.columns - k), c.columns);
     panel.Fill(b.From(k, 0));
     for (int64_t row = 0; row < panel.rows; ++row) panel.Finish(row, a.conjugated);
-    MultiplyPanel(a.Block(0, k, c.rows, panel.rows), memory, c, update);
+    MultiplyPanel(a.Block(0, k, c.rows, panel.rows), panel.data, c, update);
     if (update == Update::kSet) update = Update::kAdd;
     k += step;
   } while (k < a.columns);

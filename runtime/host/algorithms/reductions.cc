@@ -62,10 +62,10 @@ void SumOverRows(int64_t first, int64_t end, int64_t bytes, const Matrix<T>& sum
 template <typename T, int kCount>
 void UpdateHermitian(const Matrix<T> a, int64_t top, const T* v, const T* w, const T* next,
                      T* sum) {
-  T of_v[kCount];
-  T of_w[kCount];
-  T weights[kCount];
-  InnerProduct<T> mirrored[kCount];
+  std::array<T, kCount> of_v;
+  std::array<T, kCount> of_w;
+  std::array<T, kCount> weights;
+  std::array<InnerProduct<T>, kCount> mirrored;
   for (int r = 0; r < kCount; ++r) {
     of_v[r] = -Conj(w[top + r]);
     of_w[r] = -Conj(v[top + r]);
@@ -117,14 +117,15 @@ struct TwoReflectors {
 template <typename T, int kCount>
 void UpdateGeneral(const Matrix<T> a, int64_t top, const TwoReflectors<T> step, T* sum) {
   const int64_t from = AlignedDown<T>(step.next);
-  InnerProduct<T> products[kCount];
+  std::array<InnerProduct<T>, kCount> products;
   for (int64_t j = from; j < a.columns; j += kLanes<T>) {
-    for (int r = 0; r < kCount; ++r)
+    for (int r = 0; r < kCount; ++r) {
       products[r].Add(Load(step.v_bar + j), Load(a.Row(top + r) + j));
+    }
   }
-  T of_y[kCount];
-  T of_v[kCount];
-  T weights[kCount];
+  std::array<T, kCount> of_y;
+  std::array<T, kCount> of_v;
+  std::array<T, kCount> weights;
   for (int r = 0; r < kCount; ++r) {
     of_y[r] = -step.u[top + r];
     of_v[r] = -(step.tau * (products[r].Total() + of_y[r] * step.y_times_v));

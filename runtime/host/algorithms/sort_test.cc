@@ -26,7 +26,7 @@ Bytes RandomArray(ElementType type, int64_t count, std::mt19937_64& random) {
   for (int64_t i = 0; i < count; ++i) {
     uint64_t bits = style == 0 ? random() : style == 1 ? random() % 5 - 2 : base ^ random() % 1000;
     if (IsFloat(type) && style == 1) {
-      constexpr double kValues[] = {0.0, -0.0, 1, -1, INFINITY, -INFINITY, NAN, -NAN};
+      constexpr std::array<double, 8> kValues = {0.0, -0.0, 1, -1, INFINITY, -INFINITY, NAN, -NAN};
       bits = EncodeFloat(type, kValues[random() % 8]);
     }
     if (type == kPred) bits &= 1;
@@ -66,8 +66,7 @@ std::vector<int32_t> Reference(const SortOp& op, const std::vector<Bytes>& opera
 
 SortOp RandomSort(std::mt19937_64& random, bool is_long) {
   const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
-  constexpr ElementType kTypes[] = {kF32, kF32, kF64, kBF16, kF16, kS32,
-                                    kS64, kU8,  kS16, kU64,  kPred};
+  constexpr std::array kTypes = {kF32, kF32, kF64, kBF16, kF16, kS32, kS64, kU8, kS16, kU64, kPred};
   SortOp op{.length = is_long ? 20'000 + below(20'000) : 1 + below(int64_t{4} << below(11))};
   op.outer = 1 + below(std::min<int64_t>(300, 1 + 2000 / op.length));
   op.inner = below(4) == 0 ? 2 + below(3) : 1;

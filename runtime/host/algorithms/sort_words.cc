@@ -2,11 +2,10 @@
 // so its padding stays where it is.
 #include "runtime/host/algorithms/sort_words.h"
 
-#if THUNKRT_VECTOR_BYTES == 64
+#if THUNKRT_VECTOR_BYTES == 64 && defined(__x86_64__)
 #include <immintrin.h>
 #endif
 
-#include <array>
 #include <vector>
 
 THUNKRT_BEGIN_VECTOR_CODE
@@ -47,7 +46,7 @@ struct Dealer {
   }
 
   void Deal(Vector<Word> words) {
-#if THUNKRT_VECTOR_BYTES == 64
+#if THUNKRT_VECTOR_BYTES == 64 && defined(__x86_64__)
     const auto compress = [&](uint64_t lanes) -> Vector<Word> {
       return sizeof(Word) == 4 ? _mm512_maskz_compress_epi32(lanes, words)
                                : _mm512_maskz_compress_epi64(lanes, words);
@@ -74,23 +73,23 @@ template <typename Word>
 int64_t Partition(Word* words, int64_t count, Word pivot) {
   constexpr int64_t kVectors = std::min<int64_t>(4, kMaxNetworkWords / 2 / kLanes<Word>);
   constexpr int64_t kBlock = kVectors * kLanes<Word>;
-  Word aside[3 * kBlock];
+  std::array<Word, 3 * kBlock> aside;
   const Word* unread = words + kBlock;
   const Word* unread_end = words + count - kBlock;
-  std::copy_n(words, kBlock, aside);
-  std::copy_n(unread_end, kBlock, aside + kBlock);
+  std::copy_n(words, kBlock, aside.data());
+  std::copy_n(unread_end, kBlock, &aside[kBlock]);
   Dealer<Word> dealer{pivot, words, words + count};
   while (unread_end - unread >= kBlock) {
     const bool from_front = unread - dealer.front <= kBlock;
     const Word* const from =
         from_front ? std::exchange(unread, unread + kBlock) : unread_end -= kBlock;
-    Vector<Word> block[kVectors];
+    std::array<Vector<Word>, kVectors> block;
     for (int64_t i = 0; i < kVectors; ++i) block[i] = Load(from + i * kLanes<Word>);
     for (int64_t i = 0; i < kVectors; ++i) dealer.Deal(block[i]);
   }
-  int64_t left = std::copy(unread, unread_end, aside + 2 * kBlock) - aside;
+  int64_t left = std::copy(unread, unread_end, &aside[2 * kBlock]) - aside.data();
   while (left % kLanes<Word> != 0) dealer.Deal(aside[--left]);
-  for (; left > 0; left -= kLanes<Word>) dealer.Deal(Load(aside + left - kLanes<Word>));
+  for (; left > 0; left -= kLanes<Word>) dealer.Deal(Load(&aside[left - kLanes<Word>]));
   return dealer.front - words;
 }
 
@@ -115,13 +114,13 @@ std::array<Part<Word>, 2> Split(const Part<Word>& part) {
   }
   // At multiples of the golden ratio, so that no period of the data meets the samples.
   constexpr int kSamples = 16;
-  Word samples[kSamples];
+  std::array<Word, kSamples> samples;
   uint64_t place = count;
   for (Word& sample : samples) {
     place += 0x9e3779b97f4a7c15;
     sample = words[static_cast<int64_t>(static_cast<unsigned __int128>(place) * count >> 64)];
   }
-  SortByNetwork(samples, samples, kSamples);
+  SortByNetwork(samples.data(), samples.data(), kSamples);
   const Word pivot = samples[kSamples / 2];
   int64_t below = Partition(words, count, pivot);
   if (below > 0) return {{{words, below, rounds - 1}, {words + below, count - below, rounds - 1}}};
@@ -148,7 +147,7 @@ void SortByNetwork(const Word* from, Word* to, int64_t count) {
   const V sorted_tail = SortLanes<kCount>(tail.Load(from + last * kCount, ~V{}));
   if (last == 0) return tail.Store(to, sorted_tail);
 
-  V x[kMaxNetworkWords / kCount];
+  std::array<V, kMaxNetworkWords / kCount> x;
   for (int64_t i = 0; i < last; ++i) x[i] = SortLanes<kCount>(Load(from + i * kCount));
   x[last] = sorted_tail;
   for (int64_t half = 1; half <= last; half *= 2) {

@@ -19,7 +19,7 @@ std::optional<Real<T>> Normalize(const WorkMatrix<T>& a) {
   const int64_t count = a.rows * a.row_stride;
   const Real<T> largest = LargestPart(a.data, count);
   if (std::isinf(largest)) return std::nullopt;
-  const Real<T> scale = PowerOfTwoNear<Real<T>>(largest);
+  const auto scale = PowerOfTwoNear<Real<T>>(largest);
   Scale(reinterpret_cast<Real<T>*>(a.data), 1 / scale, count * kParts<T>);
   return scale;
 }
@@ -96,11 +96,11 @@ void BisectSingularValues(const Diagonals& diagonals, int64_t n, R scale, R* val
   const double nanoseconds = static_cast<double>(n * n) * kBits * 2 / kLanes<R>;
   Share(pool, CeilDiv(n, kGroup), nanoseconds, [&](int64_t begin, int64_t end) {
     for (int64_t first = begin * kGroup; first < end * kGroup; first += kGroup) {
-      Integers found[kChains] = {};
+      std::array<Integers, kChains> found = {};
       for (int bit = kBits - 1; bit >= 0; --bit) {
-        V x[kChains];
-        V shifts[kChains];  // Of the next pivot, from that of B^T B.
-        Integers below[kChains] = {};
+        std::array<V, kChains> x;
+        std::array<V, kChains> shifts;  // Of the next pivot, from that of B^T B.
+        std::array<Integers, kChains> below = {};
         for (int c = 0; c < kChains; ++c) {
           x[c] = __builtin_bit_cast(V, found[c] | Integer{1} << bit);
           shifts[c] = -x[c];

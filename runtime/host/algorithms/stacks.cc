@@ -145,7 +145,7 @@ void Stacked<T>::Solve(Matrix<E> a, bool lower, bool unit_diagonal, Matrix<E> x)
     const int64_t i = lower ? step : n - 1 - step;
     const int64_t first = lower ? 0 : i + 1;
     const auto solve = [&]<int kCount>(int64_t j) {
-      E sums[kCount];
+      std::array<E, kCount> sums;
       for (int c = 0; c < kCount; ++c) sums[c] = At(x, i, j + c);
       for (int64_t k = first; k < first + step; ++k) {
         const E factor = a.At(i, k);
@@ -222,7 +222,7 @@ void Stacked<T>::Reflect(Matrix<E> v, const E* taus, Matrix<E> c, Reflection ref
     const int64_t k = adjoint ? step : v.columns - 1 - step;
     const E tau = adjoint ? Conj(taus[k]) : taus[k];
     const auto reflect = [&]<int kCount>(int64_t j) {
-      E sums[kCount];
+      std::array<E, kCount> sums;
       for (int s = 0; s < kCount; ++s) sums[s] = At(c, k, j + s);
       for (int64_t i = k + 1; i < c.rows; ++i) {
         for (int s = 0; s < kCount; ++s) sums[s] += Conj(At(v, i, k)) * At(c, i, j + s);

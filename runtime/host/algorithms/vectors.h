@@ -5,11 +5,16 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
 #include <utility>
+
+#ifndef THUNKRT_VECTOR_BYTES
+#define THUNKRT_VECTOR_BYTES 16
+#endif
 
 #if THUNKRT_VECTOR_BYTES == 64
 #define THUNKRT_ISA avx512
@@ -18,13 +23,17 @@
 #define THUNKRT_ISA avx2
 #define THUNKRT_FEATURES "avx2,fma,bmi,bmi2"
 #else
-#define THUNKRT_ISA sse2
-#define THUNKRT_FEATURES "sse2"
+#define THUNKRT_ISA portable
 #endif
 
+#if defined(THUNKRT_FEATURES) && defined(__x86_64__)
 #define THUNKRT_BEGIN_VECTOR_CODE \
   _Pragma("clang attribute push(__attribute__((target(THUNKRT_FEATURES))), apply_to = function)")
 #define THUNKRT_END_VECTOR_CODE _Pragma("clang attribute pop")
+#else
+#define THUNKRT_BEGIN_VECTOR_CODE
+#define THUNKRT_END_VECTOR_CODE
+#endif
 
 THUNKRT_BEGIN_VECTOR_CODE
 namespace thunkrt::THUNKRT_ISA {
@@ -297,7 +306,7 @@ class InnerProduct {
 
 // Transposes a square of elements.
 template <typename T>
-[[gnu::always_inline]] inline void Transpose(Vector<T> (&rows)[kLanes<T>]) {
+[[gnu::always_inline]] inline void Transpose(std::array<Vector<T>, kLanes<T>>& rows) {
   constexpr int kCount = kLanes<T>;
   constexpr auto kLowZip = [](int i) {
     const int element = i / kParts<T>;
@@ -306,7 +315,7 @@ template <typename T>
   using LowZip = decltype(kLowZip);
 #pragma unroll
   for (int round = 1; round < kCount; round *= 2) {
-    Vector<T> next[kCount];
+    std::array<Vector<T>, kCount> next;
 #pragma unroll
     for (int i = 0; i < kCount / 2; ++i) {
       const Vector<T> a = rows[i];
@@ -314,7 +323,7 @@ template <typename T>
       next[2 * i] = Shuffle(a, b, kLowZip);
       next[2 * i + 1] = Shuffle(a, b, [](int j) { return LowZip{}(j) + kCount / 2 * kParts<T>; });
     }
-    std::memcpy(rows, next, sizeof(next));
+    rows = next;
   }
 }
 
