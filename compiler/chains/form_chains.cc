@@ -182,8 +182,9 @@ bool FormChains(Module& module, const Uniformity& uniformity, const codegen::Tar
     std::vector<Chain> chains = ChainFinder(*computation, uniformity, traits, replicas).Find();
     if (!chains.empty()) found.emplace_back(computation, std::move(chains));
   }
-  for (const auto& [computation, chains] : found)
+  for (const auto& [computation, chains] : found) {
     Rewrite(*computation, ChainWrapper(module, chains));
+  }
   return !found.empty();
 }
 

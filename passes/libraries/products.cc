@@ -43,8 +43,9 @@ bool IsLongVectorProduct(const Instruction& dot) {
   constexpr int64_t kMinMatrixBytes = 2 << 20;
   constexpr int64_t kMinSide = 256;
   const auto [m, n, k] = DotSizes(dot);
-  if (std::min(m, n) != 1 || std::min(m * n, k) < kMinSide || dot.shape.element_count() == 0)
+  if (std::min(m, n) != 1 || std::min(m * n, k) < kMinSide || dot.shape.element_count() == 0) {
     return false;
+  }
   const int which = m == 1 ? 1 : 0;
   const Instruction* base = dot.operands[which];
   while (IsView(*base)) base = base->operands[0];

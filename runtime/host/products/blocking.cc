@@ -105,8 +105,9 @@ bool CopiesLhs(const Contraction& c, const ProductKernels& kernels) {
 }
 
 bool CopiesRhs(const Contraction& c, const ProductKernels& kernels) {
-  if (kernels.pack_rhs.converts || kernels.group > 1 || !FillsVectors(c, kernels, kRhs))
+  if (kernels.pack_rhs.converts || kernels.group > 1 || !FillsVectors(c, kernels, kRhs)) {
     return true;
+  }
   const int64_t run = c.Run(kColumn, kRhs);
   const bool has_whole_vectors =
       run % kernels.lanes == 0 && c.LastBlockExtent(kColumn) % kernels.lanes == 0;
@@ -175,8 +176,9 @@ void ShareOut(Contraction& c, int workers, bool has_source) {
         c.BlockExtent(kColumn) * (copies.rhs ? 2 : 1) > c.BlockExtent(kRow) * (copies_lhs ? 2 : 1);
     const auto halve_columns = [&] { return Halve(c, kColumn, kernels.panel_columns()); };
     if (!(prefers_columns && halve_columns()) &&
-        !Halve(c, kRow, c.method == kDots ? kDotRows : 6) && !halve_columns())
+        !Halve(c, kRow, c.method == kDots ? kDotRows : 6) && !halve_columns()) {
       return;
+    }
   }
 }
 

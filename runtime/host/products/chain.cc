@@ -65,9 +65,9 @@ class Chain final : public LibraryCall {
         // Kernels count on the whole array's alignment.
         const int64_t offset =
             LineOf(slab) * inner.line_bytes / kBufferAlignment * kBufferAlignment;
+        const uintptr_t start = reinterpret_cast<uintptr_t>(room) + inner.offset - offset;
         // NOLINTNEXTLINE(performance-no-int-to-ptr): it points outside the room.
-        arrays[inner.number] =
-            reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(room) + inner.offset - offset);
+        arrays[inner.number] = reinterpret_cast<void*>(start);
       }
       for (const Step& step : steps_) {
         step.kernel != nullptr ? RunKernel(step, slab, arrays) : RunProduct(step, slab, arrays);

@@ -160,8 +160,9 @@ absl::StatusOr<std::unique_ptr<LibraryCall>> PrepareConvolution(const Convolutio
     }
   }
   auto call = std::make_unique<PhasedConvolution>();
-  for (const std::vector<Phase>& phases : combinations)
+  for (const std::vector<Phase>& phases : combinations) {
     call->Add(PreparePhase(op, phases, workers));
+  }
   return call;
 }
 

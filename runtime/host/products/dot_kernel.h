@@ -2,13 +2,13 @@
 #pragma once
 
 #include <algorithm>
-#include <iterator>
 
 #include "runtime/host/products/kernels.h"
 #include "runtime/host/products/vectors.h"
 
+// NOLINTBEGIN(modernize-avoid-c-arrays): they stand for registers.
 namespace thunkrt {
-namespace {  // NOLINT(misc-anonymous-namespace-in-header)
+namespace {  // NOLINT(google-build-namespaces)
 
 template <typename V>
 [[gnu::always_inline]] inline auto SumOfLanes(V lanes) {
@@ -23,8 +23,9 @@ template <typename V>
 template <typename Isa, typename Word, int kColumns>
 void MultiplyDotTile(const DotProducts& p, int64_t row, int64_t column) {
   if constexpr (kColumns > 1) {
-    if (p.columns - column < kColumns)
+    if (p.columns - column < kColumns) {
       return MultiplyDotTile<Isa, Word, kColumns - 1>(p, row, column);
+    }
   }
   constexpr int kLanes = Isa::kVectorBytes / sizeof(Word);
   using V = Vector<Word, kLanes>;
@@ -66,7 +67,7 @@ void MultiplyDotTile(const DotProducts& p, int64_t row, int64_t column) {
 
 template <typename Isa, typename Word>
 void MultiplyDots(const DotProducts& p) {
-  constexpr int kColumns = std::size(Isa::kStripRows);
+  constexpr int kColumns = Isa::kStripRows.size();
   for (int64_t row = 0; row < p.rows; row += kDotRows) {
     for (int64_t column = 0; column < p.columns; column += kColumns) {
       MultiplyDotTile<Isa, Word, kColumns>(p, row, column);
@@ -76,3 +77,4 @@ void MultiplyDots(const DotProducts& p) {
 
 }  // namespace
 }  // namespace thunkrt
+// NOLINTEND(modernize-avoid-c-arrays)

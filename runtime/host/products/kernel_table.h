@@ -6,7 +6,7 @@
 #include "runtime/host/products/repack_kernel.h"
 
 namespace thunkrt {
-namespace {  // NOLINT(misc-anonymous-namespace-in-header)
+namespace {  // NOLINT(google-build-namespaces)
 
 template <typename Isa, typename Format>
 ProductKernels::Repacker Packer() {
@@ -25,7 +25,7 @@ ProductKernels KernelsOf() {
   return {.word_bytes = kWordBytes,
           .group = Format::kGroup,
           .lanes = Isa::kVectorBytes / kWordBytes,
-          .panel_vectors = std::size(Isa::kStripRows),
+          .panel_vectors = Isa::kStripRows.size(),
           .masks_rhs = Isa::kMasksLoads,
           .multiply = MultiplyPanel<Isa, Arithmetic>,
           .pack_lhs = Packer<Isa, Format>(),

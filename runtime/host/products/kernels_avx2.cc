@@ -2,7 +2,6 @@
 
 // What other files share comes first, so that none of it is compiled for AVX2.
 #include <algorithm>
-#include <iterator>
 #include <utility>
 
 #include "runtime/host/products/kernels.h"
@@ -17,7 +16,7 @@ namespace {
 struct Avx2 {
   static constexpr int kVectorBytes = 32;
   static constexpr bool kMasksLoads = false;
-  static constexpr int kStripRows[] = {8, 6};
+  static constexpr std::array kStripRows = {8, 6};
 };
 
 }  // namespace

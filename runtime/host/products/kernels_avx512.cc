@@ -2,7 +2,6 @@
 
 // What other files share comes first, so that none of it is compiled for AVX-512.
 #include <algorithm>
-#include <iterator>
 #include <utility>
 
 #include "runtime/host/products/kernels.h"
@@ -18,7 +17,7 @@ namespace {
 struct Avx512 {
   static constexpr int kVectorBytes = 64;
   static constexpr bool kMasksLoads = true;
-  static constexpr int kStripRows[] = {8, 8, 8, 6};
+  static constexpr std::array kStripRows = {8, 8, 8, 6};
 };
 
 // These two are in assembly, since intrinsics would need the templates compiled for one more

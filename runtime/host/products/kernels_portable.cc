@@ -6,7 +6,7 @@ namespace {
 struct Portable {
   static constexpr int kVectorBytes = 16;
   static constexpr bool kMasksLoads = false;
-  static constexpr int kStripRows[] = {6, 4};
+  static constexpr std::array kStripRows = {6, 4};
 };
 
 }  // namespace

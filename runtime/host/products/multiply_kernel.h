@@ -4,13 +4,12 @@
 // many rows of sums fit in the registers. An `Arithmetic` is like PlainArithmetic.
 #pragma once
 
-#include <iterator>
-
 #include "runtime/host/products/kernels.h"
 #include "runtime/host/products/vectors.h"
 
+// NOLINTBEGIN(modernize-avoid-c-arrays): they stand for registers.
 namespace thunkrt {
-namespace {  // NOLINT(misc-anonymous-namespace-in-header)
+namespace {  // NOLINT(google-build-namespaces)
 
 template <typename T>
 struct PlainArithmetic {
@@ -50,8 +49,9 @@ class PanelMultiplier {
         fetches.next += p.depth;
       }
     }
-    for (; row + kFullRows <= p.rows; row += kFullRows)
+    for (; row + kFullRows <= p.rows; row += kFullRows) {
       Strip<kFullRows, Fetch::kNothing>(p, row, start);
+    }
     LastStrip<kFullRows - 1>(p, row, start);
   }
 
@@ -146,7 +146,7 @@ class PanelMultiplier {
 };
 
 template <typename Isa, typename Arithmetic, bool kLanewise = false,
-          int kVectors = std::size(Isa::kStripRows)>
+          int kVectors = Isa::kStripRows.size()>
 void MultiplyPanel(PanelProduct& p) {
   if constexpr (kVectors > 1) {
     if (p.columns * sizeof(typename Arithmetic::Word) <= size_t{kVectors - 1} * Isa::kVectorBytes) {
@@ -158,3 +158,4 @@ void MultiplyPanel(PanelProduct& p) {
 
 }  // namespace
 }  // namespace thunkrt
+// NOLINTEND(modernize-avoid-c-arrays)

@@ -7,8 +7,9 @@
 #include "runtime/host/products/kernels.h"
 #include "runtime/host/products/vectors.h"
 
+// NOLINTBEGIN(modernize-avoid-c-arrays): they stand for registers.
 namespace thunkrt {
-namespace {  // NOLINT(misc-anonymous-namespace-in-header)
+namespace {  // NOLINT(google-build-namespaces)
 
 // With a signed element, it extends the sign.
 template <typename E, typename W = E, int kElements = 1>
@@ -140,8 +141,7 @@ class Repacker {
     ForEachPiece(r, [&](const int64_t* lanes, int64_t lane_count, int64_t dense_offset) {
       int64_t run_end = first_run_end;
       for (int64_t line = r.first_line; line < r.end_line;) {
-        const int64_t end =
-            std::min(std::min(line + int64_t{kLanes} * kGroup, run_end), r.end_line);
+        const int64_t end = std::min({line + int64_t{kLanes} * kGroup, run_end, r.end_line});
         const int64_t at = dense_offset + (line - r.first_line) / kGroup * r.dense_line_bytes;
         if (lane_count == kLanes) {
           [[clang::always_inline]] visit(lanes, kLanes, line, end - line, at);  // Without tests.
@@ -209,3 +209,4 @@ class Repacker {
 
 }  // namespace
 }  // namespace thunkrt
+// NOLINTEND(modernize-avoid-c-arrays)

@@ -6,8 +6,9 @@
 #include <cstdint>
 #include <utility>
 
+// NOLINTBEGIN(modernize-avoid-c-arrays): they stand for registers.
 namespace thunkrt {
-namespace {  // NOLINT(misc-anonymous-namespace-in-header)
+namespace {  // NOLINT(google-build-namespaces)
 
 template <typename T, int kLanes>
 using Vector [[clang::ext_vector_type(kLanes)]] = T;
@@ -101,3 +102,4 @@ template <typename V, int kLanes>
 
 }  // namespace
 }  // namespace thunkrt
+// NOLINTEND(modernize-avoid-c-arrays)
