@@ -104,11 +104,15 @@ bool CopiesLhs(const Contraction& c, const ProductKernels& kernels) {
          c.BlockExtent(kColumn) > kernels.panel_columns();
 }
 
+bool CopiesOut(const Contraction& c, const ProductKernels& kernels) {
+  return kernels.unpack_out.converts || !FillsVectors(c, kernels, kOut);
+}
+
 bool CopiesRhs(const Contraction& c, const ProductKernels& kernels) {
   if (kernels.pack_rhs.converts || kernels.group > 1 || !FillsVectors(c, kernels, kRhs)) {
     return true;
   }
-  const int64_t run = c.Run(kColumn, kRhs);
+  const int64_t run = ColumnRun(c, {.out = CopiesOut(c, kernels)});
   const bool has_whole_vectors =
       run % kernels.lanes == 0 && c.LastBlockExtent(kColumn) % kernels.lanes == 0;
   if (!has_whole_vectors && !kernels.masks_rhs && c.method != kLanewise) return true;
@@ -282,8 +286,7 @@ Copies ChooseCopies(const Contraction& c, const ProductKernels& kernels) {
   if (c.method == kDots) {
     return {.rhs = kernels.pack_rhs.converts || c.Run(kDepth, kRhs) < c.Run(kDepth, kLhs)};
   }
-  return {CopiesLhs(c, kernels), CopiesRhs(c, kernels),
-          kernels.unpack_out.converts || !FillsVectors(c, kernels, kOut)};
+  return {CopiesLhs(c, kernels), CopiesRhs(c, kernels), CopiesOut(c, kernels)};
 }
 
 Repacking::Order ChooseOrder(const Contraction& contraction, const ProductKernels& kernels,

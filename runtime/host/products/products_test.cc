@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "runtime/host/library_call.h"
 #include "runtime/host/products/kernels.h"
 
@@ -85,15 +87,39 @@ class ProductsTest : public testing::Test {
   std::mt19937_64 random_{1};
 };
 
+// A copy that ends where memory does, so that any access beyond it is a crash.
+class Fenced {
+ public:
+  explicit Fenced(const Bytes& bytes)
+      : length_(RoundUp(std::ssize(bytes), kPage) + kPage),
+        pages_(static_cast<uint8_t*>(
+            mmap(nullptr, length_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
+        data_(pages_ + length_ - kPage - bytes.size()) {
+    EXPECT_EQ(mprotect(pages_ + length_ - kPage, kPage, PROT_NONE), 0);
+    std::ranges::copy(bytes, data_);
+  }
+  Fenced(const Fenced&) = delete;
+  ~Fenced() { munmap(pages_, length_); }
+
+  uint8_t* data() const { return data_; }
+
+ private:
+  static constexpr int64_t kPage = 1 << 16;
+  const int64_t length_;
+  uint8_t* const pages_;
+  uint8_t* const data_;
+};
+
 bool Gives(const LibraryCall& call, const ProductTypes& types, const Floats& lhs, const Floats& rhs,
            const Floats& expected) {
-  Bytes a = Encode(lhs, types.lhs);
-  Bytes b = Encode(rhs, types.rhs);
-  Bytes out = Encode(Floats(expected.size(), kUntouched), types.out);
+  const Fenced a(Encode(lhs, types.lhs));
+  const Fenced b(Encode(rhs, types.rhs));
+  const Fenced out(Encode(Floats(expected.size(), kUntouched), types.out));
   const std::array<void*, 3> buffers = {a.data(), b.data(), out.data()};
   call.Run(buffers.data(), call.tiles() / 3, call.tiles());
   call.Run(buffers.data(), 0, call.tiles() / 3);
-  return out == Encode(expected, types.out);
+  const Bytes wanted = Encode(expected, types.out);
+  return std::equal(wanted.begin(), wanted.end(), out.data());
 }
 
 // Steps `index` through a box in row-major order; false after the last one.
