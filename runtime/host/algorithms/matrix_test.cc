@@ -259,6 +259,16 @@ TYPED_TEST(Matrices, Solve) {
   }
 }
 
+TYPED_TEST(Matrices, AnInfinitePivotGivesZero) {
+  for (const int64_t width : {1, 50}) {
+    std::vector<TypeParam> a = {INFINITY};
+    std::vector<TypeParam> rhs(width, 3);
+    auto x = rhs;
+    this->Run({kSolve, this->kType, 1, 1, 1, width}, {a, rhs}, {x},
+              [&](int64_t) { EXPECT_EQ(x.back(), TypeParam()); });
+  }
+}
+
 TYPED_TEST(Matrices, Lu) {
   for (const int style : {0, 2, 3, 7}) {
     this->ForShapes(kLu, [&](const MatrixOp& op) {

@@ -138,12 +138,20 @@ template <typename T>
 Real<T> LargestPart(const T& x) {
   return kIsComplex<T> ? Max(Abs(Re(x)), Abs(Im(x))) : Abs(Re(x));
 }
+// x / size, where `size` is its largest part. That holds for an infinite one too.
+template <typename R>
+Complex<R> Direction(const Complex<R>& x, R size) {
+  const auto share = [&](R part) {
+    return Abs(part) == size ? __builtin_elementwise_copysign(R(1), part) : part / size;
+  };
+  return {share(x.re), share(x.im)};
+}
 // No square in it overflows or vanishes.
 template <typename T>
 T Divide(const T& a, const T& b) {
   if constexpr (kIsComplex<T>) {
     const Real<T> size = LargestPart(b);
-    const T unit = b / size;
+    const T unit = Direction(b, size);
     return a * Conj(unit) / SquaredMagnitude(unit) / size;
   } else {
     return a / b;
@@ -282,7 +290,7 @@ template <typename T>
 Vector<T> DivideEach(Vector<T> x, T divisor) {
   if constexpr (kIsComplex<T>) {
     const Real<T> size = LargestPart(divisor);
-    const T unit = divisor / size;
+    const T unit = Direction(divisor, size);
     return AddScaled(Vector<T>{}, Conj(unit), x) / SquaredMagnitude(unit) / size;
   } else {
     return x / divisor;
