@@ -26,6 +26,8 @@ class RealRows {
     }
   }
 
+  double Nanoseconds(int64_t rows) const { return 1.5 * complex_->Nanoseconds(rows); }
+
   void Forward(R* in, C* out, int64_t rows, ThreadPool& pool) const {
     ForGroups(rows, pool, [&](int64_t first, const Matrix<C>& work) {
       const Matrix<C> to{out + first * (half_ + 1), work.rows, half_ + 1};
@@ -80,13 +82,12 @@ class RealRows {
   // Calls body(first, work) for groups of rows, with room for their complex transforms.
   void ForGroups(int64_t rows, ThreadPool& pool, const auto& body) const {
     const int64_t group = complex_->group();
-    ShareDivisible(pool, CeilDiv(rows, group), TransformNanoseconds<R>(n_, rows),
-                   [&](int64_t begin, int64_t end) {
-                     const WorkMatrix<C> work(group, is_even() ? half_ : n_);
-                     for (int64_t first = begin * group; first < end * group; first += group) {
-                       body(first, work.Block(0, 0, std::min(group, rows - first), work.columns));
-                     }
-                   });
+    ShareDivisible(pool, CeilDiv(rows, group), Nanoseconds(rows), [&](int64_t begin, int64_t end) {
+      const WorkMatrix<C> work(group, is_even() ? half_ : n_);
+      for (int64_t first = begin * group; first < end * group; first += group) {
+        body(first, work.Block(0, 0, std::min(group, rows - first), work.columns));
+      }
+    });
   }
 
   // Frequencies k and n / 2 - k of the real signal are a mixture of the same two of the complex
@@ -143,6 +144,14 @@ class Transform {
     }
   }
 
+  double Nanoseconds() const {
+    double total = real_ ? real_->Nanoseconds(rows_) : complex_->Nanoseconds(rows_);
+    for (const Axis& axis : axes_) {
+      total += axis.transform->Nanoseconds(rows_ * width_ / axis.length);
+    }
+    return total;
+  }
+
   void Run(void* in, void* out, ThreadPool& pool) const {
     if (real_ && inverse_) {
       const Scratch<C> spectrum(axes_.empty() ? 0 : rows_ * width_);
@@ -171,7 +180,7 @@ class Transform {
     for (const Axis& axis : axes_) {
       const int64_t size = axis.length * axis.inner;
       const int64_t count = rows_ * width_ / size;
-      ShareDivisible(pool, count, TransformNanoseconds<R>(axis.length, count * axis.inner),
+      ShareDivisible(pool, count, axis.transform->Nanoseconds(count * axis.inner),
                      [&](int64_t begin, int64_t end) {
                        for (int64_t i = begin; i < end; ++i) {
                          axis.transform->Run({in + i * size, axis.length, axis.inner},
@@ -194,11 +203,11 @@ class Transform {
 
 template <typename R>
 Algorithm PrepareFor(const FftOp& op) {
-  const auto run = [transform = std::make_shared<const Transform<R>>(op)](void* const* buffers,
-                                                                          ThreadPool& pool) {
+  const auto transform = std::make_shared<const Transform<R>>(op);
+  const auto run = [transform](void* const* buffers, ThreadPool& pool) {
     transform->Run(buffers[0], buffers[1], pool);
   };
-  return {run, static_cast<int64_t>(TransformNanoseconds<R>(Product(op.lengths), op.batch))};
+  return {run, static_cast<int64_t>(transform->Nanoseconds())};
 }
 
 }  // namespace

@@ -17,11 +17,17 @@ constexpr double kRowCycles = 12;
 template <typename R>
 using Element = Complex<Vector<R>>;
 
+template <typename R>
+double TransformNanoseconds(int64_t n, int64_t count) {
+  return static_cast<double>(n * count) * (8 + std::bit_width(static_cast<uint64_t>(n))) /
+         (3 * kLanes<R>);
+}
+
 // Calls body(first, width, data) for each vector's worth of `lines`, with room for `transform`.
 template <typename R>
 void ForLaneGroups(const LaneTransform<R>& transform, int64_t lines, ThreadPool& pool,
                    const auto& body) {
-  Share(pool, CeilDiv(lines, kLanes<R>), TransformNanoseconds<R>(transform.length(), lines),
+  Share(pool, CeilDiv(lines, kLanes<R>), TransformNanoseconds<R>(transform.room(), lines),
         [&](int64_t begin, int64_t end) {
           const Scratch<Element<R>> data(transform.room());
           for (int64_t first = begin * kLanes<R>; first < end * kLanes<R>; first += kLanes<R>) {
@@ -90,6 +96,9 @@ class ColumnsInLanes final : public LineTransform<R> {
   ColumnsInLanes(int64_t n, bool inverse) : lanes_(n, inverse) {}
 
   int64_t group() const override { return kLanes<R>; }
+  double Nanoseconds(int64_t lines) const override {
+    return TransformNanoseconds<R>(lanes_.room(), lines);
+  }
   void Run(const Matrix<Complex<R>>& in, const Matrix<Complex<R>>& out, R scale,
            ThreadPool& pool) const override {
     ForLaneGroups(lanes_, in.columns, pool, [&](int64_t first, int64_t width, Element<R>* data) {
@@ -109,6 +118,9 @@ class RowsInLanes final : public LineTransform<R> {
   RowsInLanes(int64_t n, bool inverse) : lanes_(n, inverse) {}
 
   int64_t group() const override { return kLanes<R>; }
+  double Nanoseconds(int64_t lines) const override {
+    return TransformNanoseconds<R>(lanes_.room(), lines);
+  }
   void Run(const Matrix<Complex<R>>& in, const Matrix<Complex<R>>& out, R scale,
            ThreadPool& pool) const override {
     const int64_t n = in.columns;
@@ -133,12 +145,11 @@ class RowByRow : public LineTransform<R> {
   int64_t group() const final { return 1; }
   void Run(const Matrix<Complex<R>>& in, const Matrix<Complex<R>>& out, R scale,
            ThreadPool& pool) const final {
-    ShareDivisible(pool, in.rows, TransformNanoseconds<R>(in.columns, in.rows),
-                   [&](int64_t begin, int64_t end) {
-                     for (int64_t i = begin; i < end; ++i) {
-                       RunRow(in.Row(i), out.Row(i), scale, pool);
-                     }
-                   });
+    ShareDivisible(pool, in.rows, this->Nanoseconds(in.rows), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        RunRow(in.Row(i), out.Row(i), scale, pool);
+      }
+    });
   }
 
   virtual void RunRow(Complex<R>* in, Complex<R>* out, R scale, ThreadPool& pool) const = 0;
@@ -164,6 +175,11 @@ class FoldedRows final : public RowByRow<R> {
     for (int64_t j = 0; j < width_; j += kLanes<R>) {
       for (int64_t k = 0; k < height; ++k) of_group_.push_back(roots.At<R>(k * j));
     }
+  }
+
+  double Nanoseconds(int64_t lines) const override {
+    return TransformNanoseconds<R>(first_.room(), width_ * lines) +
+           second_.Nanoseconds(height_ * lines);
   }
 
   void RunRow(Complex<R>* in, Complex<R>* out, R scale, ThreadPool& pool) const override {
@@ -227,6 +243,8 @@ class ConvolvedRows final : public RowByRow<R> {
     padded_.RunRow(chirp_.Filter().data(), spectrum_.data(), 1, NoWorkers());
   }
 
+  double Nanoseconds(int64_t lines) const override { return 2 * padded_.Nanoseconds(lines); }
+
   // The inverse transform of the padded length is the forward one between two conjugations.
   void RunRow(C* in, C* out, R scale, ThreadPool& pool) const override {
     const int64_t n = std::ssize(chirp_.factors);
@@ -266,6 +284,7 @@ class ColumnsAsRows final : public LineTransform<R> {
   explicit ColumnsAsRows(LineTransformPointer<R> rows) : rows_(std::move(rows)) {}
 
   int64_t group() const override { return rows_->group(); }
+  double Nanoseconds(int64_t lines) const override { return rows_->Nanoseconds(lines); }
   void Run(const Matrix<Complex<R>>& in, const Matrix<Complex<R>>& out, R scale,
            ThreadPool& pool) const override {
     for (int64_t first = 0; first < in.columns; first += kLanes<R>) {

@@ -15,6 +15,8 @@ class LineTransform {
 
   // How many lines to give it at once, at least, for full speed.
   virtual int64_t group() const = 0;
+  // A rough time for one core.
+  virtual double Nanoseconds(int64_t lines) const = 0;
   // Multiplies the result by `scale`. Both have contiguous rows.
   virtual void Run(const Matrix<Complex<R>>& in, const Matrix<Complex<R>>& out, R scale,
                    ThreadPool& pool) const = 0;
@@ -29,13 +31,6 @@ template <typename R>
 LineTransformPointer<R> PlanRows(int64_t n, int64_t count, bool inverse);
 template <typename R>
 LineTransformPointer<R> PlanColumns(int64_t n, int64_t count, bool inverse);
-
-// A rough time for one core.
-template <typename R>
-double TransformNanoseconds(int64_t n, int64_t count) {
-  return static_cast<double>(n * count) * (8 + std::bit_width(static_cast<uint64_t>(n))) /
-         (3 * kLanes<R>);
-}
 
 }  // namespace thunkrt::THUNKRT_ISA
 THUNKRT_END_VECTOR_CODE
