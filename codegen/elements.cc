@@ -72,11 +72,10 @@ Value EncodeNarrow(Value value, ElementType type) {
   return ir.Convert(Select(IsNan(value), nan, sign | magnitude), MemoryType(type));
 }
 
-// The bits of the nearest f32 whose lower half is zero.
-Value RoundedToUpperHalf(Value value) {
+// The nearest f32 whose lower half is zero. A NaN must have such a half already.
+Value RoundToUpperHalf(Value value) {
   const Value bits = value.ir->Bitcast(value, Type::kI32);
-  return Select(IsNan(value), (bits & bits.Int(INT32_MIN)) | bits.Int(kF32Nan),
-                ShiftLeft(ShiftRightRounding(bits, 16), 16));
+  return value.ir->Bitcast(ShiftLeft(ShiftRightRounding(bits, 16), 16), Type::kF32);
 }
 
 bool IsNarrowInteger(ElementType type) { return IsInteger(type) && BitWidth(type) < 8; }
@@ -168,9 +167,16 @@ Value RoundTo(const Target& target, Value value, ElementType type) {
   if (!IsNarrowFloat(type)) return value;
   if (type != kBF16) return FromMemory(target, ToMemory(target, value, type), type);
   Ir& ir = *value.ir;
-  return target.is_gpu()
-             ? FromMemory(target, ir.Bitcast(ir.Convert(value, Type::kBF16), Type::kI16), type)
-             : ir.Bitcast(RoundedToUpperHalf(value), Type::kF32);
+  if (target.is_gpu()) {
+    return FromMemory(target, ir.Bitcast(ir.Convert(value, Type::kBF16), Type::kI16), type);
+  }
+  const Value nan = CopySign(ir.Bitcast(ir.Int(Type::kI32, kF32Nan), Type::kF32), value);
+  return Select(IsNan(value), nan, RoundToUpperHalf(value));
+}
+
+// The host's arithmetic passes an operand's NaN on, or makes one with no payload.
+Value RoundArithmetic(const Target& target, Value value, ElementType type) {
+  return type == kBF16 && !target.is_gpu() ? RoundToUpperHalf(value) : RoundTo(target, value, type);
 }
 
 Values ConstantElement(Ir& ir, const Target& target, const Literal& literal) {

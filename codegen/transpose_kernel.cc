@@ -11,7 +11,7 @@ namespace thunkrt::codegen {
 namespace {
 
 // A kernel of up to this many instructions may have them repeated for each row of a square.
-constexpr int kMaxUnrolledInstructions = 12;
+constexpr int kMaxUnrolledInstructions = 4;
 
 // Interleaving the first half of the rows with the second, log2(width) times, transposes them.
 Values Turned(Values rows) {

@@ -184,6 +184,14 @@ TEST(HostKernels, SmallTablesAreLookedUp) {
   }
 }
 
+TEST(HostKernels, ArithmeticInBf16KeepsEveryNan) {
+  ExpectOnHost(R"(counts = u16[65536] iota(), iota_dimension=0
+      x = bf16[65536] bitcast-convert(counts)
+      nothing = bf16[65536] subtract(x, x)
+      z = pred[65536] compare(nothing, nothing), direction=NE)",
+               {}, {Table(1, 65536, [](int, int bits) { return (bits & 0x7f80) == 0x7f80; })});
+}
+
 TEST(HostKernels, VectorsOfIntegersDivideExactly) {
   const Numbers corners = {0, 1, -1, 2, 3, -7, 46341, 2147483646, 2147483647, -2147483647};
   const int count = static_cast<int>(corners.size());
