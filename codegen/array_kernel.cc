@@ -76,6 +76,13 @@ void EmitTile(const TileContext& tile) {
 
 }  // namespace
 
+// One long chain of dependent steps leaves the processor's units idle. But several of the longest
+// no longer fit in its registers, and they are code that only a long run repays.
+bool TileContext::Interleaves(int64_t cost) const {
+  return lanes.target().traits().has_avx512() && tiling.nanoseconds >= 100'000 && cost >= 12 &&
+         cost <= 300;
+}
+
 void TileContext::ForLanes(int width, absl::FunctionRef<void(const Affine&)> body) const {
   lanes.ForLanes(begin, end, tiling.inner, width, {}, [&](const Affine& column, const Values&) {
     body(column);

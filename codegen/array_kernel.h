@@ -20,6 +20,8 @@ struct TileContext {
   Value begin;     // The tile's part of the line.
   Value end;
 
+  // Whether to compute several vectors of an expression of this cost side by side.
+  bool Interleaves(int64_t cost) const;
   // Deals that part out to lanes.
   void ForLanes(int width, absl::FunctionRef<void(const Affine&)> body) const;
   // Stores `components`, which are those of all the results of `instruction`, from result `first`

@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "base/arithmetic.h"
 #include "codegen/elements.h"
 #include "codegen/elementwise.h"
 
@@ -67,7 +68,7 @@ int LaneBuilder::WidthFor(int64_t size, int registers) const {
   if (lanes == 1) return 1;
   // Several registers pay only if few of their lanes idle in the last round.
   int64_t width = int64_t{lanes} * registers;
-  while (width > lanes && size % width != 0 && size < 8 * width) width /= 2;
+  while (width > lanes && RoundUp(size, width) - size > size / 8) width /= 2;
   return static_cast<int>(std::min<uint64_t>(width, std::bit_ceil(static_cast<uint64_t>(size))));
 }
 

@@ -29,12 +29,6 @@ bool WaitsForItsSums(const Computation& fusion) {
   return found && (fusion.root()->opcode == kReduce || fusion.size() <= kMaxInstructionsAroundSums);
 }
 
-// Side by side, long chains of dependent steps keep the processor's units busy. Beyond the upper
-// cost, their values no longer fit in its registers.
-constexpr int64_t kMinInterleavedCost = 20;
-constexpr int64_t kMaxInterleavedCost = 300;
-constexpr int64_t kMinInterleavedNanoseconds = 100'000;
-
 // As LaneBuilder::WidthFor() counts them: for elements of 32 bits.
 int Registers(const TileContext& tile) {
   const Instruction& root = *tile.fusion.root();
@@ -47,10 +41,7 @@ int Registers(const TileContext& tile) {
     widest = std::max(widest, BitWidth(RegisterType(member->type())) / 8);
     cost += ElementCost(*member);
   }
-  const bool interleaves = tile.lanes.target().traits().has_avx512() &&
-                           tile.tiling.nanoseconds >= kMinInterleavedNanoseconds &&
-                           cost >= kMinInterleavedCost && cost <= kMaxInterleavedCost;
-  return interleaves ? 4 : std::max(4 / widest, 1);
+  return tile.Interleaves(cost) ? 4 : std::max(4 / widest, 1);
 }
 
 int64_t ElementCount(const Tiling& tiling) { return tiling.outer * tiling.inner * tiling.group; }

@@ -225,7 +225,8 @@ class RowEmitter {
     // A cheap body would wait for its own last result, unless there are several to work on.
     const int64_t cost = ExpressionCost(*fold.inputs()[0]);
     const bool is_short = band_ > 1 || length_ < 256;
-    const int registers = is_short || cost > 6 ? 1 : cost > 3 || !fold.commutes() ? 2 : 4;
+    const int cheap = cost > 6 ? 1 : cost > 3 || !fold.commutes() ? 2 : 4;
+    const int registers = is_short ? 1 : tile_.Interleaves(cost) ? 4 : cheap;
     return Pass(fold.inputs(), row, registers, fold.start(),
                 [&](const Affine& position, const Values& folded) {
                   return fold.Step(folded, tile_.evaluator.AllAtPosition(fold.inputs(), position));
