@@ -1,7 +1,12 @@
 #include "codegen/llvm_pipeline.h"
 
+#include <functional>
+#include <set>
+
 #include "base/status.h"
 #include "codegen/ir_state.h"
+#include "llvm/CodeGen/TargetLowering.h"
+#include "llvm/CodeGen/TargetSubtargetInfo.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -30,6 +35,28 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> MakeMachine(const LlvmTarge
   return std::unique_ptr<llvm::TargetMachine>(
       found->createTargetMachine(triple, target.cpu, target.features, options, llvm::Reloc::PIC_,
                                  std::nullopt, llvm::CodeGenOptLevel::Less));
+}
+
+// For x86, LLVM 22 turns a masked store that also truncates, and has one active lane, into a store
+// of the wider element, which overwrites its neighbour (llvm-project issue 179489). Such stores
+// only arise during instruction selection, so that is told that the processor has none.
+void ForbidTruncatingVectorStores(const llvm::TargetMachine& machine, const llvm::Module& module) {
+  struct Exposed : llvm::TargetLoweringBase {
+    using TargetLoweringBase::setTruncStoreAction;
+  };
+  std::set<const llvm::TargetLowering*> lowerings;
+  for (const llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    lowerings.insert(machine.getSubtargetImpl(function)->getTargetLowering());
+  }
+  for (const llvm::TargetLowering* lowering : lowerings) {
+    for (const llvm::MVT wide : llvm::MVT::integer_fixedlen_vector_valuetypes()) {
+      for (const llvm::MVT narrow : llvm::MVT::integer_fixedlen_vector_valuetypes()) {
+        std::invoke(&Exposed::setTruncStoreAction, const_cast<llvm::TargetLowering*>(lowering),
+                    wide, narrow, llvm::TargetLowering::Expand);
+      }
+    }
+  }
 }
 
 struct OwnPass : llvm::PassInfoMixin<OwnPass> {
@@ -88,6 +115,7 @@ absl::StatusOr<std::string> CompileWithLlvm(
   module->setDataLayout(machine->createDataLayout());
   RETURN_IF_ERROR(prepare(*module));
   RunPasses(*module, *machine, target);
+  if (machine->getTargetTriple().isX86()) ForbidTruncatingVectorStores(*machine, *module);
 
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);

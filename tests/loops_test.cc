@@ -1,4 +1,5 @@
 // Loops that the host compiles whole, and what is computed ahead of them.
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -14,9 +15,9 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-// The computations `NAME_test` and `NAME_body` of a loop whose state is `i`, an s32, and `v0`,
-// `v1`,
-// ... The lines of `test` end with the predicate. Those of `body` make `next`, which follows `j`.
+// The computations `NAME_test` and `NAME_body` of a loop whose state is `i`, an s32, then `v0`,
+// `v1` and so on. The lines of `test` end with the predicate. Those of `body` make the values that
+// `next` lists, and may use `j`, which is `i` + 1.
 struct Loop {
   std::vector<std::string> shapes;
   std::string test;
@@ -89,6 +90,27 @@ TEST(WholeLoops, KeepSmallArraysOfAnyLengthAndType) {
       ExpectWhole(text);
       EXPECT_EQ(RunProgram(text, {.inputs = {input}}), expected) << shape;
     }
+  }
+}
+
+// The last vector of the update has one active lane, and was computed in a wider type.
+TEST(WholeLoops, NarrowedStoresSpareTheirNeighbours) {
+  for (const char* type : {"s8", "s16", "bf16"}) {
+    const std::string shape = absl::StrCat(type, "[200]");
+    const Loop loop{{shape, "s32[17]"},
+                    Rounds(2),
+                    absl::Substitute(R"(js = s32[17] broadcast(j), dimensions={}
+                                        sums = s32[17] add(v1, js)
+                                        narrow = $0[17] convert(sums)
+                                        y = $1 dynamic-update-slice(v0, narrow, i))",
+                                     type, shape),
+                    "y, v1"};
+    Numbers expected(200, 9);
+    expected[0] = 2;
+    std::fill_n(expected.begin() + 1, 17, 3);
+    Expect(absl::StrCat("x = ", shape, " parameter(0) u = s32[17] parameter(1)", loop.From("x, u"),
+                        "y = ", shape, " get-tuple-element(loop), index=1"),
+           {Numbers(200, 9), Numbers(17, 1)}, {expected}, loop.Computations());
   }
 }
 

@@ -16,10 +16,9 @@ using enum Type;
 // The private buffers of a whole loop become registers. For that, unrolling must first make the
 // places of their elements constant.
 constexpr absl::string_view kLoopPasses =
-    "early-cse,simplifycfg,loop-unroll<O3;no-partial;no-peeling;no-runtime;no-"
-    "upperbound>,"
-    "instsimplify,simplifycfg,vector-variables,sroa,early-cse,instcombine<no-verify-fixpoint>,"
-    "simplifycfg,"
+    "early-cse,simplifycfg,loop-unroll<O3;no-partial;no-peeling;no-runtime;no-upperbound>,"
+    "instsimplify,simplifycfg,vector-variables,sroa,early-cse,"
+    "instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(loop-rotate,licm),loop-unroll<O3;no-partial;no-peeling;no-runtime;no-upperbound>,"
     "instcombine<no-verify-fixpoint>,simplifycfg";
 

@@ -58,6 +58,14 @@ def test_argmax_of_one_element_under_a_short_last_dimension():
     np.testing.assert_array_equal(got, np.zeros((1001, 3)))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16", "bfloat16"])
+def test_a_last_vector_of_one_narrowed_element_spares_its_neighbour(dtype):
+    x = np.full((8000, 20), 9, jnp.dtype(dtype))
+    update = np.ones((8000, 17), np.int32)
+    got = jax.jit(lambda x, u: jax.lax.dynamic_update_slice(x, (u * u).astype(dtype), (0, 0)))
+    np.testing.assert_array_equal(got(x, update), [[1] * 17 + [9] * 3] * 8000)
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("THUNKRT_TEST_PROGRAMS", "40"))))
 def test_agrees_with_numpy(seed):
     random = np.random.default_rng(seed)
