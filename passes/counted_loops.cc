@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "passes/builder.h"
 
 namespace thunkrt {
@@ -27,11 +28,19 @@ bool IsCounted(const Instruction& loop) {
 }  // namespace
 
 bool AllLoopsAreCounted(const Module& module) {
-  return std::ranges::all_of(ThunkComputations(module), [](const Computation* computation) {
-    return std::ranges::all_of(computation->instructions(), [](const Instruction* instruction) {
-      return instruction->opcode != kWhile || IsCounted(*instruction);
-    });
-  });
+  absl::flat_hash_set<const Computation*> with_loops;
+  const auto has_loops = [&](const Computation* callee) { return with_loops.contains(callee); };
+  for (const Computation* computation : ThunkComputations(module)) {
+    for (const Instruction* instruction : computation->instructions()) {
+      if (instruction->opcode == kWhile) {
+        if (!IsCounted(*instruction)) return false;
+        with_loops.insert(computation);
+      } else if (std::ranges::any_of(instruction->callees, has_loops)) {
+        return false;
+      }
+    }
+  }
+  return true;
 }
 
 }  // namespace thunkrt

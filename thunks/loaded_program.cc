@@ -102,7 +102,7 @@ absl::Status CheckFit(const Program& program, const Placement& placement) {
   return absl::OkStatus();
 }
 
-// Branches inside a loop that is compiled whole are all brief.
+// A whole loop may hide branches. If loops are counted, those hold no loop, and so are brief.
 bool HasFixedWork(const ThunkSpecs& specs, bool loops_are_counted) {
   return std::ranges::all_of(specs, [&](const ThunkSpec& spec) {
     if (const auto* merged = std::get_if<MergedSpec>(&spec.what)) {
