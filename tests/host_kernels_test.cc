@@ -1,9 +1,14 @@
 // The host's ways of filling vectors, at sizes large enough to get each, against plain loops. The
 // inputs are small whole numbers, so every order of summing gives the same result.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <functional>
 #include <random>
+#include <span>
+#include <vector>
 
 #include "absl/strings/substitute.h"
 #include "gtest/gtest.h"
@@ -211,6 +216,33 @@ TEST(HostKernels, VectorsOfIntegersDivideExactly) {
       r = s32[100] remainder(x, y)
       both = (s32[100], s32[100]) tuple(q, r))",
                {x, y}, {expected(false), expected(true)});
+}
+
+// As in a process that holds large arrays: a single page gets a place far from any larger block.
+TEST(HostKernels, ReachLibrariesFromAFragmentedAddressSpace) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  std::vector<std::span<char>> blocks;
+  const auto reserve = [&](size_t bytes) {
+    void* start = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return blocks.emplace_back(static_cast<char*>(start), bytes);
+  };
+  const std::span<char> wall = reserve(size_t{8} << 30);
+  ASSERT_NE(wall.data(), MAP_FAILED);
+  // Linux gives the highest place that fits, so this fills the gaps above the wall.
+  for (size_t bytes = size_t{1} << 30; bytes > page; bytes /= 2) {
+    for (int i = 0; i < 64; ++i) {
+      if (reserve(bytes).data() < wall.data()) break;
+    }
+  }
+  for (size_t hole = 1; hole < 64; hole += 2) munmap(&wall[wall.size() - (hole + 1) * page], page);
+  blocks[0] = wall.first(wall.size() - 64 * page);  // The holes may get other owners.
+
+  ExpectOnHost(R"(x = f64[3] parameter(0)
+      places = f64[3] iota(), iota_dimension=0
+      y = f64[3] cosh(x)
+      z = f64[3] add(y, places))",
+               {{0, 0, 0}}, {{1, 2, 3}});
+  for (const std::span<char> block : blocks) munmap(block.data(), block.size());
 }
 
 }  // namespace

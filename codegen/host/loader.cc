@@ -9,10 +9,22 @@
 namespace thunkrt::codegen {
 namespace {
 
+// Room for the addresses of 256 functions, which is more than all kernels together know.
+constexpr uintptr_t kCallTableBytes = 2048;
+
 class KernelMemory final : public llvm::SectionMemoryManager {
  public:
   // Code reaches its constants by 32-bit offsets, so each object's sections must lie together.
   KernelMemory() : SectionMemoryManager(nullptr, /*ReserveAlloc=*/true) {}
+
+  // So must the table through which it calls libraries, but LLVM leaves that out of the sizes.
+  void reserveAllocationSpace(uintptr_t code_bytes, llvm::Align code_alignment,
+                              uintptr_t constant_bytes, llvm::Align constant_alignment,
+                              uintptr_t data_bytes, llvm::Align data_alignment) override {
+    SectionMemoryManager::reserveAllocationSpace(code_bytes, code_alignment, constant_bytes,
+                                                 constant_alignment, data_bytes + kCallTableBytes,
+                                                 data_alignment);
+  }
 
   // Kernels call libm, libmvec and libgcc. LLVM's own lookup sees only what the main program has
   // loaded, and so misses them when we are a plugin.
