@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
 #include "base/arithmetic.h"
 #include "runtime/host/products/scratch_buffer.h"
 #include "runtime/host/products/strided_copy.h"
@@ -11,25 +12,72 @@
 namespace thunkrt {
 namespace {
 
+using Loop = Contraction::Loop;
+
 // Of a part that serves the whole depth. It should stay in the second-level cache.
 constexpr int64_t kMaxDeepPartBytes = int64_t{512} << 10;
 
-// How far the loops reach in each dimension, if each takes `trips` steps.
-Dims Reach(const InputWalk& walk, const Contraction& contraction, const auto& trips) {
+// Starting the copy of a box takes about as long as moving this much.
+constexpr int64_t kBoxCostBytes = 4 << 10;
+
+// For each loop, what `count` says of it.
+Dims Trips(const Contraction& contraction, const auto& count) {
+  Dims trips(contraction.loops.size());
+  std::ranges::transform(contraction.loops, trips.begin(), count);
+  return trips;
+}
+
+// How far the loops reach in each dimension.
+Dims Reach(const InputWalk& walk, const Dims& trips) {
   Dims extents(walk.dims.size(), 1);
-  for (size_t i = 0; i < walk.steps.size(); ++i) {
-    extents[walk.steps[i].dim] += (trips(contraction.loops[i]) - 1) * walk.steps[i].distance;
+  for (size_t i = 0; i < trips.size(); ++i) {
+    extents[walk.steps[i].dim] += (trips[i] - 1) * walk.steps[i].distance;
   }
   return extents;
 }
 
+// What a block reads of the input. That is one box, unless a loop *leaps* over much that nothing
+// reads, as the taps of a widely dilated window do. Then each of its trips has a box of its own.
+struct Part {
+  struct Leap {
+    size_t loop = 0;
+    int64_t trips = 0;
+    int64_t stride = 0;  // In elements of the part.
+  };
+
+  Dims box;
+  std::vector<Leap> leaps;  // Innermost first.
+  int64_t elements = 0;
+};
+
+Part PlanPart(const InputWalk& walk, const Contraction& contraction, const Dims& trips,
+              int64_t width) {
+  Part part{.box = Reach(walk, trips)};
+  for (size_t i = trips.size(); i-- > 0;) {
+    Dims smaller = part.box;
+    smaller[walk.steps[i].dim] -= (trips[i] - 1) * walk.steps[i].distance;
+    // Rows must end the depth's contiguous runs whether they leap or not: the workers decide that,
+    // and Method::kDots sums by those runs.
+    if (contraction.loops[i].role == Contraction::kRow) ++smaller[walk.steps[i].dim];
+    if (Product(part.box) / trips[i] * width > 2 * Product(smaller) * width + kBoxCostBytes) {
+      part.box = std::move(smaller);
+      part.leaps.push_back({i, trips[i]});
+    }
+  }
+  part.elements = Product(part.box);
+  for (Part::Leap& leap : part.leaps) {
+    leap.stride = std::exchange(part.elements, part.elements * leap.trips);
+  }
+  return part;
+}
+
 class PaddedInput final : public Contraction::BlockSource {
  public:
-  PaddedInput(InputWalk walk, Dims extents, int64_t width, bool covers_depth)
+  PaddedInput(InputWalk walk, Part part, int64_t width, bool covers_depth)
       : walk_(std::move(walk)),
-        extents_(std::move(extents)),
+        part_(std::move(part)),
         input_strides_(RowMajorStrides(walk_.dims)),
-        part_strides_(RowMajorStrides(extents_)),
+        box_strides_(RowMajorStrides(part_.box)),
         width_(width),
         covers_depth_(covers_depth) {}
 
@@ -37,33 +85,44 @@ class PaddedInput final : public Contraction::BlockSource {
 
   const std::byte* Block(const std::byte* input, absl::Span<const int64_t> starts) const override {
     thread_local ScratchBuffer scratch;
-    const int64_t bytes = Product(extents_) * width_;
-    std::byte* const part = scratch.Reserve(bytes);
-    std::memset(part, 0, bytes);
-    StridedCopy::Axes axes;
-    std::byte* destination = part;
-    for (int64_t d = 0; d < std::ssize(extents_); ++d) {
-      int64_t low = walk_.origin[d];
-      for (size_t i = 0; i < starts.size(); ++i) {
-        if (walk_.steps[i].dim == d) low += starts[i] * walk_.steps[i].distance;
-      }
-      const int64_t first = std::max<int64_t>(low, 0);
-      const int64_t count = std::min(low + extents_[d], walk_.dims[d]) - first;
-      if (count <= 0) return part;
-      input += first * input_strides_[d] * width_;
-      destination += (first - low) * part_strides_[d] * width_;
-      axes.push_back({count, input_strides_[d] * width_, part_strides_[d] * width_});
+    std::byte* const copy = scratch.Reserve(part_.elements * width_);
+    std::memset(copy, 0, part_.elements * width_);
+    Corner first(walk_.origin.begin(), walk_.origin.end());
+    for (size_t loop = 0; loop < starts.size(); ++loop) Move(first, loop, starts[loop]);
+    for (int64_t at = 0; at < part_.elements; at += Product(part_.box)) {
+      Corner corner = first;
+      for (const auto [loop, trips, stride] : part_.leaps) Move(corner, loop, at / stride % trips);
+      CopyBox(corner, input, copy + at * width_);
     }
-    axes.push_back({width_, 1, 1});
-    StridedCopy(axes).Run(input, destination);
-    return part;
+    return copy;
   }
 
  private:
+  using Corner = absl::InlinedVector<int64_t, 6>;  // A box's first index in the input.
+
+  void Move(Corner& corner, size_t loop, int64_t trips) const {
+    corner[walk_.steps[loop].dim] += trips * walk_.steps[loop].distance;
+  }
+
+  // Leaves out what lies beyond the input's edges.
+  void CopyBox(const Corner& corner, const std::byte* input, std::byte* box) const {
+    StridedCopy::Axes axes;
+    for (size_t d = 0; d < corner.size(); ++d) {
+      const int64_t first = std::max<int64_t>(corner[d], 0);
+      const int64_t count = std::min(corner[d] + part_.box[d], walk_.dims[d]) - first;
+      if (count <= 0) return;
+      input += first * input_strides_[d] * width_;
+      box += (first - corner[d]) * box_strides_[d] * width_;
+      axes.push_back({count, input_strides_[d] * width_, box_strides_[d] * width_});
+    }
+    axes.push_back({width_, 1, 1});
+    StridedCopy(axes).Run(input, box);
+  }
+
   const InputWalk walk_;
-  const Dims extents_;  // Of the part.
+  const Part part_;
   const Dims input_strides_;
-  const Dims part_strides_;
+  const Dims box_strides_;
   const int64_t width_;
   const bool covers_depth_;
 };
@@ -71,7 +130,7 @@ class PaddedInput final : public Contraction::BlockSource {
 }  // namespace
 
 bool InputWalk::StaysInside(const Contraction& contraction) const {
-  const Dims reach = Reach(*this, contraction, [](const auto& loop) { return loop.size; });
+  const Dims reach = Reach(*this, Trips(contraction, &Loop::size));
   for (size_t d = 0; d < dims.size(); ++d) {
     if (origin[d] < 0 || origin[d] + reach[d] > dims[d]) return false;
   }
@@ -88,16 +147,18 @@ void InputWalk::SetStrides(const Dims& extents, Contraction& contraction) const 
 
 void ReadWithPadding(const InputWalk& walk, Contraction& contraction) {
   const int64_t width = ByteWidth(contraction.TypeOf(contraction.first_operand));
-  Dims extents = Reach(walk, contraction, [](const Contraction::Loop& loop) {
+  const Dims deep_trips = Trips(contraction, [](const Loop& loop) {
     return loop.role == Contraction::kDepth ? loop.size : loop.block;
   });
-  const bool covers_depth = Product(extents) * width <= kMaxDeepPartBytes;
-  if (!covers_depth) {
-    extents = Reach(walk, contraction, [](const Contraction::Loop& loop) { return loop.block; });
+  Part part = PlanPart(walk, contraction, deep_trips, width);
+  const bool covers_depth = part.elements * width <= kMaxDeepPartBytes;
+  if (!covers_depth) part = PlanPart(walk, contraction, Trips(contraction, &Loop::block), width);
+  walk.SetStrides(part.box, contraction);
+  for (const Part::Leap& leap : part.leaps) {
+    contraction.loops[leap.loop].strides[contraction.first_operand] = leap.stride;
   }
-  walk.SetStrides(extents, contraction);
   contraction.first_operand_source =
-      std::make_shared<PaddedInput>(walk, std::move(extents), width, covers_depth);
+      std::make_shared<PaddedInput>(walk, std::move(part), width, covers_depth);
 }
 
 }  // namespace thunkrt

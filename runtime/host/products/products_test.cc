@@ -366,6 +366,69 @@ TEST_F(ProductsTest, RandomConvolutionsMatchPlainLoops) {
   }
 }
 
+// Stretches a window or its steps, and the input with it, so that a block reads distant pieces.
+void Stretch(ConvolutionOp& op, size_t dim, int64_t WindowDim::* spacing, int64_t factor) {
+  const ConvolutionGeometry& g = op.geometry;
+  WindowDim& w = op.geometry.window[dim];
+  w.*spacing *= factor;
+  w.pad_low *= factor;
+  const int64_t reach =
+      (op.output_dims[g.output_spatial[dim]] - 1) * w.stride + (w.size - 1) * w.window_dilation;
+  const int64_t side = op.input_dims[g.input_spatial[dim]] *= factor;
+  w.pad_high = reach - (side - 1) * w.base_dilation - w.pad_low;
+}
+
+TEST_F(ProductsTest, SparseConvolutionsMatchPlainLoops) {
+  for (int checked = 0; checked < 300;) {
+    ConvolutionOp op = RandomConvolution(20, 40);
+    for (size_t dim = 0; dim < op.geometry.window.size(); ++dim) {
+      Stretch(op, dim, Between(0, 1) == 0 ? &WindowDim::stride : &WindowDim::window_dilation,
+              Between(1, 40));
+    }
+    if (op.geometry.window.empty() || !LibraryCanConvolve(op) || Product(op.input_dims) > 200'000 ||
+        Product(op.output_dims) > 5000) {
+      continue;
+    }
+    CheckConvolution(op);
+    ++checked;
+  }
+}
+
+// It would take minutes if each block copied all that lies between the taps.
+TEST_F(ProductsTest, WideDilationCostsNothing) {
+  constexpr int64_t kLength = 1 << 20;
+  const WindowDim window{.size = 2, .pad_low = 50 * kLength, .window_dilation = 50 * kLength};
+  CheckConvolution({.geometry = {{window}, 0, 2, {1}, 1, 2, {0}, 0, 2, {1}},
+                    .input_dims = {1, kLength, 1},
+                    .kernel_dims = {2, 1, 1},
+                    .output_dims = {1, kLength, 1}});
+}
+
+TEST_F(ProductsTest, BitsOfConvolutionsDoNotDependOnTheWorkers) {
+  const auto fractions = [&](const Dims& dims) {
+    Floats values(Product(dims));
+    for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random_);
+    return values;
+  };
+  for (int checked = 0; checked < 300;) {
+    ConvolutionOp op = RandomConvolution(100, 60);
+    if (op.geometry.window.empty()) continue;
+    Stretch(op, op.geometry.window.size() - 1, &WindowDim::stride, checked % 2 == 0 ? 1 : 20);
+    if (!LibraryCanConvolve(op) || Product(op.input_dims) > 300'000) continue;
+    Floats input = fractions(op.input_dims);
+    Floats kernel = fractions(op.kernel_dims);
+    const auto convolve = [&](int workers) {
+      Floats out(Product(op.output_dims));
+      const auto call = *PrepareConvolution(op, workers);
+      call->Run(std::array<void*, 3>{input.data(), kernel.data(), out.data()}.data(), 0,
+                call->tiles());
+      return out;
+    };
+    ASSERT_TRUE(convolve(1) == convolve(checked % 3 == 0 ? 3 : 64)) << checked;
+    ++checked;
+  }
+}
+
 TEST_F(ProductsTest, WeightGradientSumsOverManyBlocks) {
   const WindowDim window{.size = 30, .pad_low = 1, .pad_high = 1};
   // f01b_i01o->01bf
