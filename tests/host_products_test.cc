@@ -134,6 +134,15 @@ TEST(HostProducts, ChainsGoByRows) {
                       counts, "18 slabs of gemm, then kernel #0, then gemm");
 }
 
+TEST(HostProducts, VeryLongAttentionNeedsNoBufferForItsScores) {
+  const absl::StatusOr<std::string> thunks = DescribeStage(Entry(Scores(70001, 70001, "f32") + R"(
+      o = f32[2,3,70001,5] dot(p, v), lhs_batch_dims={0,1}, rhs_batch_dims={0,2},
+          lhs_contracting_dims={3}, rhs_contracting_dims={1})"),
+                                                           {}, Backend::kHost, Stage::kThunks);
+  ASSERT_TRUE(thunks.ok()) << thunks.status();
+  EXPECT_TRUE(absl::StrContains(*thunks, "scratch 0")) << *thunks;
+}
+
 TEST(HostProducts, ChainsTakeKernelsWhoseTilesAreSeveralShortRows) {
   ExpectAsUnoptimized(R"(a = f32[50,96,7] parameter(0)
       s = f32[50,96,96] dot(a, a), lhs_batch_dims={0}, rhs_batch_dims={0},

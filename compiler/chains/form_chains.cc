@@ -15,13 +15,16 @@ namespace {
 // Of the first product's result. A smaller one stays in the cache anyway.
 constexpr int64_t kMinBytes = 1 << 20;
 constexpr int64_t kMinSlabBytes = 4 << 10;
-constexpr int64_t kMaxSlabBytes = 16 << 20;
+// Each worker keeps room for a slab, and no budget counts that. Some rows may take more than a
+// whole matrix, since the buffer that they save is many times larger still.
+constexpr int64_t kMaxMatrixSlabBytes = 16 << 20;
+constexpr int64_t kMaxRowSlabBytes = 128 << 20;
 // A worker takes whole slabs, so a slice needs enough to keep all busy.
 constexpr int64_t kMinSlabs = 12;
 constexpr size_t kMaxMembers = 8;
 constexpr int kMaxDistance = 64;  // In the schedule, from the first member to the last.
 
-// A member's result, or one of several.
+// What `value` is a reshape of: a whole result, or an element of a tuple.
 const Instruction* ArrayOf(const Instruction* value) {
   while (value->opcode == Opcode::kReshape) value = value->operands[0];
   return value;
@@ -65,7 +68,8 @@ class ChainFinder {
     const std::optional<ChainOp> cut = CutIntoSlabs(members, traits_);
     if (!cut) return false;
     const int64_t bytes = members[0]->shape.byte_size() / cut->slabs();
-    return bytes >= kMinSlabBytes && bytes <= kMaxSlabBytes &&
+    const int64_t most = cut->rows == 1 ? kMaxMatrixSlabBytes : kMaxRowSlabBytes;
+    return bytes >= kMinSlabBytes && bytes <= most &&
            cut->slabs() * (uniformity_.IsShared(*members[0]) ? 1 : replicas_) >= kMinSlabs;
   }
 
