@@ -143,6 +143,18 @@ TEST(HostProducts, VeryLongAttentionNeedsNoBufferForItsScores) {
   EXPECT_TRUE(absl::StrContains(*thunks, "scratch 0")) << *thunks;
 }
 
+TEST(HostProducts, TheWidestProductSetsAChainsSlabs) {
+  ExpectAsUnoptimized(R"(x = f32[65536,8] parameter(0)
+      down = f32[8,16] parameter(1)
+      up = f32[16,256] parameter(2)
+      thin = f32[65536,16] dot(x, down), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      wide = f32[65536,256] dot(thin, up), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      least = f32[] constant(-inf)
+      most = f32[65536] reduce(wide, least), dimensions={1}, to_apply=max_f32)",
+                      {65536 * 8, 8 * 16, 16 * 256},
+                      "256 slabs of gemm, then gemm, then kernel #0");
+}
+
 TEST(HostProducts, ChainsTakeKernelsWhoseTilesAreSeveralShortRows) {
   ExpectAsUnoptimized(R"(a = f32[50,96,7] parameter(0)
       s = f32[50,96,96] dot(a, a), lhs_batch_dims={0}, rhs_batch_dims={0},

@@ -67,7 +67,7 @@ class ChainFinder {
   bool IsWorthCutting(const Instructions& members) const {
     const std::optional<ChainOp> cut = CutIntoSlabs(members, traits_);
     if (!cut) return false;
-    const int64_t bytes = members[0]->shape.byte_size() / cut->slabs();
+    const int64_t bytes = LargestProductBytes(members) / cut->slabs();
     const int64_t most = cut->rows == 1 ? kMaxMatrixSlabBytes : kMaxRowSlabBytes;
     return bytes >= kMinSlabBytes && bytes <= most &&
            cut->slabs() * (uniformity_.IsShared(*members[0]) ? 1 : replicas_) >= kMinSlabs;

@@ -12,7 +12,7 @@
 namespace thunkrt {
 namespace {
 
-// Of the first product's result. A few such slabs fit the second-level cache.
+// Of the largest product's result. A few such slabs fit the second-level cache.
 constexpr int64_t kSlabBytes = 256 << 10;
 // Each slab copies a product's rhs anew. Only many rows of a thin one pay for that.
 constexpr int64_t kMinSlabRows = 128;
@@ -47,7 +47,7 @@ class Cutter {
       }
       if (!(IsLibraryCall(*member) ? AddProduct(*member) : AddKernel(*member))) return std::nullopt;
     }
-    const int64_t row_bytes = members[0]->shape.byte_size() / chain_.matrices / chain_.rows;
+    const int64_t row_bytes = LargestProductBytes(members) / chain_.matrices / chain_.rows;
     const int64_t parts =
         std::max<int64_t>(chain_.rows / std::max(kMinSlabRows, kSlabBytes / row_bytes), 1);
     chain_.slab_rows = CeilDiv(chain_.rows, parts);
@@ -135,6 +135,14 @@ std::optional<GemmOp> DescribeGemm(const Instruction& call) {
   return LowerGemm(*call.callees[0], {{{0, 0, call.operand_shape(0).byte_size()},
                                        {1, 0, call.operand_shape(1).byte_size()}},
                                       {2, 0, call.shape.byte_size()}});
+}
+
+int64_t LargestProductBytes(const Instructions& members) {
+  int64_t bytes = 0;
+  for (const Instruction* member : members) {
+    if (IsLibraryCall(*member)) bytes = std::max(bytes, member->shape.byte_size());
+  }
+  return bytes;
 }
 
 std::optional<ChainOp> CutIntoSlabs(const Instructions& members,

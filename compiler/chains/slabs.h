@@ -18,6 +18,9 @@ const Instruction* UnderAliases(const Instruction* value);
 // for its second and 2 for its result.
 std::optional<GemmOp> DescribeGemm(const Instruction& call);
 
+// Of the results of the products among `members`. A kernel's has no more elements than it reads.
+int64_t LargestProductBytes(const Instructions& members);
+
 // The first of `members` is such a call, and each of the others reads from one before it. Null
 // unless each needs only the same slab of those. Otherwise all but the buffers and the kernels'
 // steps, which are left empty.
