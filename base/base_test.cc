@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <new>
 #include <random>
 #include <thread>
 #include <vector>
@@ -181,6 +182,20 @@ TEST(ThreadPool, WorkersRunSideBySide) {
     while (arrived < 3) std::this_thread::yield();
   });
   EXPECT_EQ(workers_seen, 0b111);
+}
+
+TEST(ThreadPool, HandsAWorkersLackOfMemoryToTheCaller) {
+  ThreadPool pool(3);
+  for (const int failing : {0, 2, 1}) {
+    std::atomic<int> arrived = 0;
+    const auto task = [&](int64_t, int worker) {
+      ++arrived;
+      while (arrived < 3) std::this_thread::yield();
+      if (worker == failing) throw std::bad_alloc();
+    };
+    EXPECT_THROW(pool.ParallelFor(3, task), std::bad_alloc);
+  }
+  EXPECT_TRUE(RunsEachTaskOnce(pool, 10));
 }
 
 TEST(ThreadPool, TakesNestedAndConcurrentCalls) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <exception>
 
 namespace thunkrt {
 namespace {
@@ -65,7 +66,19 @@ void ThreadPool::ParallelFor(int64_t count, Body body) {
     for (int64_t task = 0; task < count; ++task) body(task, 0);
     return;
   }
-  body_ = &body;
+  // A task that finds no memory throws. The first exception goes on from the calling thread, once
+  // no worker uses its stack any more.
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure;
+  const auto attempt = [&failed, &failure, body](int64_t task, int worker) {
+    try {
+      body(task, worker);
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+  };
+  const Body guarded = attempt;
+  body_ = &guarded;
   for (int worker = 0; worker < size_; ++worker) {
     shares_[worker].next.store(count * worker / size_, std::memory_order_relaxed);
     shares_[worker].end = count * (worker + 1) / size_;
@@ -82,6 +95,7 @@ void ThreadPool::ParallelFor(int64_t count, Body body) {
     for (int helpers = helpers_; helpers != 0; helpers = helpers_) helpers_.wait(helpers);
   }
   busy_ = false;
+  if (failure) std::rethrow_exception(failure);
 }
 
 void ThreadPool::TakeTasks(int worker) {

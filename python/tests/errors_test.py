@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax_test_support import environment, per_device
+from jax_test_support import environment, output_of, per_device
 
 
 def place_of(function, text):
@@ -91,3 +91,35 @@ def test_only_a_second_ctrl_c_ends_an_endless_loop():
             assert process.communicate(timeout=60)[0] == "interrupted 6\n"
         finally:
             process.kill()
+
+
+def test_running_out_of_working_memory():
+    code = """
+        import resource
+        import jax, jax.numpy as jnp
+
+        def with_limit(room, action):
+            with open("/proc/self/statm") as sizes:
+                used = int(sizes.read().split()[0]) * resource.getpagesize()
+            old = resource.getrlimit(resource.RLIMIT_AS)
+            resource.setrlimit(resource.RLIMIT_AS, (used + room, old[1]))
+            try:
+                jax.block_until_ready(action())
+            except jax.errors.JaxRuntimeError as error:
+                print("RESOURCE_EXHAUSTED" in str(error) and "working memory" in str(error))
+            resource.setrlimit(resource.RLIMIT_AS, old)
+
+        # The rows go to different threads, and each needs 128 MiB.
+        x = jnp.zeros((2, 1 << 24)).at[:, 5].set(1)
+        best = jax.jit(lambda x: jax.lax.top_k(x, 1)[1])
+        for rows in jax.block_until_ready((x, x[:1])):
+            compiled = best.lower(rows).compile()
+            with_limit(32 << 20, lambda: compiled(rows))
+            print(compiled(rows).tolist())
+    """
+    assert output_of(code, JAX_PLATFORMS="thunkrt").split("\n") == [
+        "True",
+        "[[5], [5]]",
+        "True",
+        "[[5]]",
+    ]

@@ -1,6 +1,7 @@
 #include "runtime/host/host_backend.h"
 
 #include <cstring>
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -18,6 +19,17 @@ struct HostWork {
   std::vector<HostFold> folds;
 };
 
+// Library calls take their tables and their working memory from the heap, deep inside their code.
+template <typename Action>
+auto CatchLackOfMemory(const Action& action) -> decltype(action()) {
+  try {
+    return action();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError(
+        "out of memory: the host has no room for the working memory of an operation");
+  }
+}
+
 class HostStream final : public Stream {
  public:
   HostStream(AddressTable addresses, const HostWork& work, ThreadPool& pool)
@@ -26,7 +38,8 @@ class HostStream final : public Stream {
   absl::Status RunBatch(BatchId batch, Positions positions) override {
     // Batches are numbered in the program's order, so only a loop comes back to one.
     in_loop_ |= batch <= std::exchange(last_batch_, batch);
-    return work_.batches[batch].Run(*this, positions, pool_, in_loop_);
+    return CatchLackOfMemory(
+        [&] { return work_.batches[batch].Run(*this, positions, pool_, in_loop_); });
   }
 
   absl::Status RunFold(FoldId fold) override {
@@ -81,7 +94,8 @@ class HostProgram final : public DeviceProgram {
   explicit HostProgram(ThreadPool& pool) : pool_(pool) {}
 
   absl::StatusOr<BatchId> AddBatch(std::vector<Operation> operations) override {
-    ASSIGN_OR_RETURN(HostBatch batch, HostBatch::Prepare(operations, pool_));
+    ASSIGN_OR_RETURN(HostBatch batch,
+                     CatchLackOfMemory([&] { return HostBatch::Prepare(operations, pool_); }));
     work_.batches.push_back(std::move(batch));
     return static_cast<BatchId>(work_.batches.size() - 1);
   }

@@ -4,7 +4,7 @@
 #include <array>
 #include <bit>
 #include <new>
-#include <vector>
+#include <utility>
 
 #include "base/buffer_slice.h"
 #include "runtime/host/parallel.h"
@@ -21,14 +21,27 @@ constexpr double kMaxNanoseconds = 1e15;
 constexpr int kKeptClasses = 26;
 constexpr std::align_val_t kAlignment{kBufferAlignment};
 
-struct FreeBlocks {
-  std::array<std::vector<void*>, kKeptClasses> by_class;
-
+// Each block holds the address of the next one, so that giving it back cannot fail.
+class FreeBlocks {
+ public:
   ~FreeBlocks() {
-    for (const std::vector<void*>& blocks : by_class) {
-      for (void* block : blocks) ::operator delete(block, kAlignment);
+    for (int size_class = 0; size_class < kKeptClasses; ++size_class) {
+      while (void* block = Pop(size_class)) ::operator delete(block, kAlignment);
     }
   }
+
+  void Push(int size_class, void* block) {
+    *static_cast<void**>(block) = std::exchange(first_[size_class], block);
+  }
+  // Null if there is none.
+  void* Pop(int size_class) {
+    void* const block = first_[size_class];
+    if (block != nullptr) first_[size_class] = *static_cast<void**>(block);
+    return block;
+  }
+
+ private:
+  std::array<void*, kKeptClasses> first_ = {};
 };
 
 thread_local FreeBlocks free_blocks;
@@ -61,11 +74,9 @@ ScratchBytes::ScratchBytes(int64_t bytes)
     : size_class_(std::bit_width(std::max<uint64_t>(bytes, kBufferAlignment) - 1)) {
   if (size_class_ >= kKeptClasses) {
     block_ = ::operator new(bytes, kAlignment);
-  } else if (std::vector<void*>& blocks = free_blocks.by_class[size_class_]; blocks.empty()) {
-    block_ = ::operator new(size_t{1} << size_class_, kAlignment);
   } else {
-    block_ = blocks.back();
-    blocks.pop_back();
+    block_ = free_blocks.Pop(size_class_);
+    if (block_ == nullptr) block_ = ::operator new(size_t{1} << size_class_, kAlignment);
   }
 }
 
@@ -73,7 +84,7 @@ ScratchBytes::~ScratchBytes() {
   if (size_class_ >= kKeptClasses) {
     ::operator delete(block_, kAlignment);
   } else {
-    free_blocks.by_class[size_class_].push_back(block_);
+    free_blocks.Push(size_class_, block_);
   }
 }
 

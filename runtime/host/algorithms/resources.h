@@ -21,7 +21,8 @@ void Share(ThreadPool& pool, int64_t items, double nanoseconds, RangeBody body);
 void ShareDivisible(ThreadPool& pool, int64_t items, double nanoseconds, RangeBody body);
 
 // Aligned memory with undefined contents. A thread keeps what it has given back, unless that is
-// very large, so that a run touches no new pages.
+// very large, so that a run touches no new pages. If there is no memory it throws
+// std::bad_alloc, which the host back end turns into an error of the run.
 class ScratchBytes {
  public:
   explicit ScratchBytes(int64_t bytes);
