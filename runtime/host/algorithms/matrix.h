@@ -42,13 +42,17 @@ struct Matrix {
   Matrix Adjoint() const { return Transposed().Conjugated(); }
 };
 
-// Its rows are aligned, and an odd number of cache lines apart, so that a column spreads over all
-// the sets of a cache.
+// Rows up to this long gain nothing from padding, which would multiply their memory.
+inline constexpr int64_t kMaxNarrowColumns = 16;
+
+// If they are `padded`, its rows are aligned, and an odd number of cache lines apart, so that a
+// column spreads over all the sets of a cache.
 template <typename T>
 class WorkMatrix : public Matrix<T> {
  public:
-  WorkMatrix(int64_t height, int64_t width)
-      : Matrix<T>{nullptr, height, width, (CeilDiv(width, kPerLine) | 1) * kPerLine},
+  WorkMatrix(int64_t height, int64_t width, bool padded = true)
+      : Matrix<T>{nullptr, height, width,
+                  !padded ? width : (CeilDiv(width, kPerLine) | 1) * kPerLine},
         memory_(height * this->row_stride) {
     this->data = memory_.get();
   }
@@ -81,9 +85,9 @@ void Copy(const Matrix<T>& from, const Matrix<T>& to, ThreadPool& pool);
 // view.
 template <typename T>
 void WriteThroughCopy(const Matrix<T>& out, ThreadPool& pool, const auto& fill) {
-  // Narrow rows gain nothing from padding.
-  if (out.columns <= 16 && out.column_stride == 1 && !out.conjugated) return fill(out);
-  const WorkMatrix<T> work(out.rows, out.columns);
+  const bool is_narrow = out.columns <= kMaxNarrowColumns;
+  if (is_narrow && out.column_stride == 1 && !out.conjugated) return fill(out);
+  const WorkMatrix<T> work(out.rows, out.columns, !is_narrow);
   fill(work);
   const Matrix<T> from = out.conjugated ? work.Conjugated() : work.From(0, 0);
   if (out.column_stride == 1) return Copy(from, out, pool);

@@ -195,14 +195,15 @@ template <typename T>
 bool DecomposeSingular(const Matrix<T>& a, Real<T>* values, const Matrix<T>& u, const Matrix<T>& v,
                        ThreadPool& pool) {
   const int64_t n = a.columns;
-  const WorkMatrix<T> work(a.rows, n);
+  // A tall matrix has the values of its R, and QR is much the quicker reduction.
+  const bool is_tall = a.rows >= 2 * n;
+  const WorkMatrix<T> work(a.rows, n, !is_tall || n > kMaxNarrowColumns);
   Copy(a, work, pool);
   const std::optional<Real<T>> scale = Normalize(work);
   if (!scale) return false;
   WriteThroughCopy(u, pool, [&](const Matrix<T>& out) {
     SetToIdentity(out);
-    if (a.rows < 2 * n) return DecomposeNormalized(work, *scale, values, out, v, pool);
-    // A tall matrix has the values of its R, and QR is much the quicker reduction.
+    if (!is_tall) return DecomposeNormalized(work, *scale, values, out, v, pool);
     const Scratch<T> taus(n);
     FactorQr(work, taus.get(), pool);
     const WorkMatrix<T> r(n, n);
