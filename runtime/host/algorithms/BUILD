@@ -36,7 +36,10 @@ cc_library(
     # Sanitizers keep some loops from being unrolled.
     copts = ["-Wno-pass-failed"],
     local_defines = ["THUNKRT_VECTOR_BYTES=%d" % bytes],
-    deps = [":common"],
+    deps = [
+        ":common",
+        "//runtime/host/products",
+    ],
 ) for name, bytes in [
     ("avx512", 64),
     ("avx2", 32),

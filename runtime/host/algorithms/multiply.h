@@ -1,4 +1,7 @@
 // The products inside factorisations: of views, of any size, and with nothing to prepare.
+//
+// The kernel of runtime/host/products is much like the one here, but finds its operands through
+// tables of offsets. With it, factorisations take 3 to 30% longer, by the instruction set.
 #pragma once
 
 #include "runtime/host/algorithms/matrix.h"

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -36,6 +37,8 @@
 #endif
 
 THUNKRT_BEGIN_VECTOR_CODE
+#include "runtime/host/products/vectors.h"
+
 namespace thunkrt::THUNKRT_ISA {
 
 inline constexpr int kVectorBytes = THUNKRT_VECTOR_BYTES;
@@ -315,24 +318,14 @@ class InnerProduct {
 // Transposes a square of elements.
 template <typename T>
 [[gnu::always_inline]] inline void Transpose(std::array<Vector<T>, kLanes<T>>& rows) {
-  constexpr int kCount = kLanes<T>;
-  constexpr auto kLowZip = [](int i) {
-    const int element = i / kParts<T>;
-    return (element / 2 + element % 2 * kCount) * kParts<T> + i % kParts<T>;
-  };
-  using LowZip = decltype(kLowZip);
+  // Both parts of a Complex<float> go as one lane.
+  using Words = Vector<std::conditional_t<sizeof(T) == 4, float, double>>;
+  Words square[kLanes<T>];  // NOLINT(modernize-avoid-c-arrays): it stands for registers.
 #pragma unroll
-  for (int round = 1; round < kCount; round *= 2) {
-    std::array<Vector<T>, kCount> next;
+  for (int i = 0; i < kLanes<T>; ++i) square[i] = __builtin_bit_cast(Words, rows[i]);
+  thunkrt::Transpose(square);
 #pragma unroll
-    for (int i = 0; i < kCount / 2; ++i) {
-      const Vector<T> a = rows[i];
-      const Vector<T> b = rows[i + kCount / 2];
-      next[2 * i] = Shuffle(a, b, kLowZip);
-      next[2 * i + 1] = Shuffle(a, b, [](int j) { return LowZip{}(j) + kCount / 2 * kParts<T>; });
-    }
-    rows = next;
-  }
+  for (int i = 0; i < kLanes<T>; ++i) rows[i] = __builtin_bit_cast(Vector<T>, square[i]);
 }
 
 }  // namespace thunkrt::THUNKRT_ISA

@@ -75,10 +75,11 @@ template <int kFirst, typename V, int... kLane>
   return __builtin_shufflevector(a, b, ((kLane / kPart * 2 + kFirst) * kPart + kLane % kPart)...);
 }
 
+// If there are as many vectors as each has parts, the parts are the elements.
 template <typename V, int kLanes>
 [[gnu::always_inline]] inline void Transpose(V (&square)[kLanes]) {
-  constexpr auto kAll = std::make_integer_sequence<int, kLanes>();
-  constexpr int kPart = kPartLanes<V>;
+  constexpr auto kAll = std::make_integer_sequence<int, kLanesOf<V>>();
+  constexpr int kPart = kLanes * 16 / sizeof(V);
   // First each small square of parts, then the parts.
 #pragma unroll
   for (int round = 1; round < kLanes; round *= 2) {
@@ -86,7 +87,7 @@ template <typename V, int kLanes>
 #pragma unroll
     for (int i = 0; i < kLanes / 2; ++i) {
       if (round < kPart) {
-        const int from = i / (kPart / 2) * kPart + i % (kPart / 2);
+        const int from = i + 2 * i / kPart * kPart / 2;
         next[i + i] = Interleave<0>(square[from], square[from + kPart / 2], kAll);
         next[i + i + 1] = Interleave<1>(square[from], square[from + kPart / 2], kAll);
       } else {
