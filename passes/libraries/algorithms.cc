@@ -32,7 +32,8 @@ Instruction* Zeros(Builder& builder, const Shape& shape) {
   return builder.Splat(Literal::FromInteger(shape.type, 0), shape.dims);
 }
 
-// Finishes a call that gives the `written` results of `inner`, and puts them in their places.
+// Finishes a call that gives the `written` results of `inner`, and puts them in their places among
+// `results`, which stand in for the rest. A sort writes positions as s32, whatever their type.
 Instruction* Finish(CallBuilder& call, Builder& builder, Instruction* inner, const Dims& written,
                     Instructions results) {
   if (inner->shape.is_array()) return call.Finish(inner);
@@ -119,6 +120,8 @@ Instruction* CallAlgorithm(Module& module, Builder& builder, const Instruction& 
   Dims written = Sequence(std::ssize(results));
   if (instruction.opcode == kCustomCall &&
       absl::StrContains(instruction.attr<CustomCallAttr>().target, "gesdd")) {
+    // In the order of a MatrixOp: the values, the status and any vectors. Result 0 is a spoilt copy
+    // of the operand, which nothing reads.
     written = IsEmpty(results[2]->shape) ? Dims{1, 4} : Dims{1, 4, 2, 3};
   }
   return Finish(call, builder, call.inner().Clone(instruction, inputs), written, results);
@@ -145,6 +148,7 @@ bool HostHasAlgorithm(const Instruction& instruction) {
   };
   switch (instruction.opcode) {
     case kCustomCall:
+      // LowerCustomCalls leaves only those of lapack.h, and callbacks, which have effects.
       return !HasEffects(instruction);
     case kFft:
       return has_data();

@@ -356,6 +356,22 @@ TYPED_TEST(Matrices, Svd) {
   this->CheckSvd({kSvd, this->kType, 1, 430, 240}, 0);
 }
 
+TYPED_TEST(Matrices, ASingularValueWhoseSquareIsNoFloat) {
+  for (const int64_t n : {3, 40}) {
+    const MatrixOp op{.kind = kSvd, .type = this->kType, .batch = 1, .rows = n, .columns = n};
+    auto a = this->Batch(op, [&](int64_t) {
+      return Diagonal(n, n, [](int64_t i) { return i == 0 ? 1e-25 : i == 1 ? 1e-20 : 1e5; });
+    });
+    std::vector<typename TestFixture::R> values(n);
+    std::vector<int32_t> info(1);
+    this->Run(op, {a}, {values, info}, [&](int64_t) {
+      EXPECT_NEAR(values[n - 3], 1e5, 0.1);
+      EXPECT_NEAR(values[n - 2], 1e-20, 1e-26);
+      EXPECT_NEAR(values[n - 1], 1e-25, 1e-31);
+    });
+  }
+}
+
 TYPED_TEST(Matrices, WhatIsNotFiniteSpoilsOnlyItsOwnMatrix) {
   for (const auto kind : {kEigh, kSvd}) {
     for (const int64_t n : {3, 40}) {

@@ -76,7 +76,8 @@ struct Field {
   int bits = 0;
   int to = 0;
 };
-using Digit = std::vector<Field>;  // What one word holds.
+// The bits of the keys that fit in one word. Later digits are only sorted within ties.
+using Digit = std::vector<Field>;
 
 // The operands and the results of some lines that lie one after the other.
 struct Chunk {
@@ -192,6 +193,7 @@ class Sorter {
     Deliver(chunk, sorted, length);
   }
 
+  // Sets those bits of each word i, from the element at position(i).
   void AddDigit(size_t digit, const Chunk& chunk, Word* words, int64_t count,
                 const auto& position) const {
     for (const Field field : digits_[digit]) {

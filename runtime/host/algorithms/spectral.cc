@@ -77,9 +77,9 @@ void ReflectAllButFirst(const Matrix<T>& reflectors, const T* taus, const Matrix
 
 // Finds the bits of each value's square from the highest down, with a lane for each value. The
 // negative pivots of B^T B - x tell how many squares lie below x. Several chains of vectors hide
-// the latency of a division.
+// the latency of a division. It finds the `count` smallest of the n values, in descending order.
 template <int kChains, typename R>
-void BisectSingularValues(const Diagonals& diagonals, int64_t n, R scale, R* values,
+void BisectSingularValues(const Diagonals& diagonals, int64_t n, int64_t count, R* values,
                           ThreadPool& pool) {
   using V = Vector<R>;
   using Integer = std::conditional_t<sizeof(R) == 4, int32_t, int64_t>;
@@ -93,8 +93,8 @@ void BisectSingularValues(const Diagonals& diagonals, int64_t n, R scale, R* val
     main[i] = static_cast<R>(diagonals.main[i] * diagonals.main[i]);
     beside[i] = static_cast<R>(diagonals.beside[i] * diagonals.beside[i]);
   }
-  const double nanoseconds = static_cast<double>(n * n) * kBits * 2 / kLanes<R>;
-  Share(pool, CeilDiv(n, kGroup), nanoseconds, [&](int64_t begin, int64_t end) {
+  const double nanoseconds = static_cast<double>(n * count) * kBits * 2 / kLanes<R>;
+  Share(pool, CeilDiv(count, kGroup), nanoseconds, [&](int64_t begin, int64_t end) {
     for (int64_t first = begin * kGroup; first < end * kGroup; first += kGroup) {
       std::array<Integers, kChains> found = {};
       for (int bit = kBits - 1; bit >= 0; --bit) {
@@ -115,16 +115,33 @@ void BisectSingularValues(const Diagonals& diagonals, int64_t n, R scale, R* val
         }
         for (int c = 0; c < kChains; ++c) {
           const Integers rank = Iota<Integers>() + static_cast<Integer>(first + c * kLanes<R>);
-          found[c] = below[c] + rank < static_cast<Integer>(n) ? __builtin_bit_cast(Integers, x[c])
-                                                               : found[c];
+          found[c] = below[c] + rank < static_cast<Integer>(count)
+                         ? __builtin_bit_cast(Integers, x[c])
+                         : found[c];
         }
       }
-      for (int64_t i = 0; i < std::min(kGroup, n - first); ++i) {
-        values[first + i] =
-            scale * Sqrt(std::bit_cast<R>(Integer{found[i / kLanes<R>][i % kLanes<R>]}));
+      for (int64_t i = 0; i < std::min(kGroup, count - first); ++i) {
+        values[first + i] = Sqrt(std::bit_cast<R>(Integer{found[i / kLanes<R>][i % kLanes<R>]}));
       }
     }
   });
+}
+
+template <typename R>
+void FindSingularValues(const Diagonals& diagonals, int64_t n, R scale, R* values,
+                        ThreadPool& pool) {
+  (n <= 2 * kLanes<R> ? BisectSingularValues<2, R> : BisectSingularValues<4, R>)(diagonals, n, n,
+                                                                                 values, pool);
+  // Near the end of a float's range, squares lose their digits. Such values are found again.
+  constexpr R kLeastTrusted = sizeof(R) == 4 ? 1e-14 : 0;
+  int64_t trusted = 0;
+  for (; trusted < n && values[trusted] >= kLeastTrusted; ++trusted) values[trusted] *= scale;
+  if (trusted == n) return;
+  const Scratch<double> small(n - trusted);
+  BisectSingularValues<2>(diagonals, n, n - trusted, small.get(), pool);
+  for (int64_t i = trusted; i < n; ++i) {
+    values[i] = static_cast<R>(std::min<double>(small[i - trusted], kLeastTrusted) * scale);
+  }
 }
 
 // `a` is normalised. This writes the top left corner of `u`, as high as `a`, which must start as an
@@ -139,10 +156,7 @@ void DecomposeNormalized(const WorkMatrix<T>& a, Real<T> scale, Real<T>* values,
   const Scratch<T> taus(2 * n);
   const WorkMatrix<T> left_reflectors(n, a.rows);
   Bidiagonalize(a, diagonals, left_reflectors, taus.get(), taus.get() + n, pool);
-  if (v.rows == 0) {
-    return (n <= 2 * kLanes<R> ? BisectSingularValues<2, R>
-                               : BisectSingularValues<4, R>)(diagonals, n, scale, values, pool);
-  }
+  if (v.rows == 0) return FindSingularValues(diagonals, n, scale, values, pool);
 
   const WorkMatrix<R> left(n, n);
   const WorkMatrix<R> right(n, n);

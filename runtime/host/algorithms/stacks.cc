@@ -48,6 +48,18 @@ Real<E> Normalize(const Matrix<E> a) {
   return scale + poison;
 }
 
+// It scales first, so that the squares of small elements do not vanish.
+template <typename R, typename E>
+Real<E> Norm(const Matrix<E> a) {
+  Real<E> largest{};
+  ForElements(a, [&](E& x, int64_t, int64_t) { largest = Max(largest, LargestPart(x)); });
+  const Real<E> unit = PowerOfTwoNear<R>(largest);
+  const Real<E> inverse = 1 / unit;
+  Real<E> squares{};
+  ForElements(a, [&](E& x, int64_t, int64_t) { squares += SquaredMagnitude(x * inverse); });
+  return Sqrt(squares) * unit;
+}
+
 // Makes the Hermitian matrix [first, g; conj(g), second] diagonal, in the lanes that are `active`.
 template <typename E>
 struct Rotation {
@@ -304,9 +316,7 @@ Vector<T> Stacked<T>::DecomposeSingular(Matrix<E> a, V* values, Matrix<E> u, Mat
     rotation.ApplyToRows(rows, p, q);
     return Bits(active);
   });
-  std::fill_n(values, n, V{});
-  ForElements(columns, [&](E& x, int64_t i, int64_t) { values[i] += SquaredMagnitude(x); });
-  for (int64_t i = 0; i < n; ++i) values[i] = Sqrt(values[i]);
+  for (int64_t i = 0; i < n; ++i) values[i] = Norm<Real<T>>(columns.Block(i, 0, 1, m));
   Arrange<E>(values, n, true, rows, v.rows > 0 ? columns.From(0, 0) : Matrix<E>{});
   if (v.rows > 0) {
     const Scratch<E> taus(n);
