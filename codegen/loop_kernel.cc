@@ -41,7 +41,7 @@ int Registers(const TileContext& tile) {
     widest = std::max(widest, BitWidth(RegisterType(member->type())) / 8);
     cost += ElementCost(*member);
   }
-  return tile.Interleaves(cost) ? 4 : std::max(4 / widest, 1);
+  return tile.Interleaves(cost) ? std::min(16 / widest, 4) : std::max(4 / widest, 1);
 }
 
 int64_t ElementCount(const Tiling& tiling) { return tiling.outer * tiling.inner * tiling.group; }

@@ -111,8 +111,9 @@ std::optional<GemmOp> LowerGemm(const Computation& fusion, const CallBuffers& bu
 }
 
 Operation LowerLibraryCall(const Lowering& lowering, const Step& step) {
-  if (std::optional<Operation> algorithm = LowerAlgorithm(lowering, step))
+  if (std::optional<Operation> algorithm = LowerAlgorithm(lowering, step)) {
     return *std::move(algorithm);
+  }
   CallBuffers buffers{.result = lowering.slice(step.results[0])};
   for (const BufferId id : step.operands) buffers.operands.push_back(lowering.slice(id));
   const Computation& fusion = *step.instruction->callees[0];

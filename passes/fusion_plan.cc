@@ -22,8 +22,10 @@ using enum Opcode;
 // A kernel's weight counts its instructions and their operands. The limit bounds the emitter's
 // recursion and LLVM's time, and keeps a launch within CUDA's 4096 bytes of parameters.
 constexpr int kMaxKernelWeight = 480;
-// On the host, where a cut would send many large arrays through memory.
+// On the host, where a cut would send many large arrays through memory. That only shows beside
+// cheap arithmetic, and LLVM is slow on long runs of math functions.
 constexpr int kMaxLargeKernelWeight = 1920;
+constexpr int kMaxLargeKernelCost = 800;  // In ElementCost's units.
 constexpr int64_t kMinLargeKernelElements = 1 << 14;
 // Of an expression that is repeated in each kernel that wants it.
 constexpr int kMaxFreeWeight = 24;
@@ -110,6 +112,7 @@ struct Demand {
 
 struct Kernel : PlannedKernel {
   int weight = 0;
+  int cost = 0;
   int64_t elements = 0;  // Of the largest result, or of the rows.
   std::optional<Rows> rows;
   bool has_column_loops = false;
@@ -194,8 +197,9 @@ class Planner {
   }
 
   int MaxWeight(const Kernel& kernel) const {
-    const bool is_large =
-        platform_ == Platform::kHost && kernel.elements >= kMinLargeKernelElements;
+    const bool is_large = platform_ == Platform::kHost &&
+                          kernel.elements >= kMinLargeKernelElements &&
+                          kernel.cost <= kMaxLargeKernelCost;
     return is_large ? kMaxLargeKernelWeight : kMaxKernelWeight;
   }
 
@@ -257,6 +261,7 @@ class Planner {
     } else if (CanInline(*instruction, demand)) {
       inlined_[instruction->id] = true;
       kernels_[demand.kernel].weight += Weight(*instruction);
+      kernels_[demand.kernel].cost += ElementCost(*instruction);
       return PassDemand(*instruction, demand, 0);
     }
     // In memory, a reshape is its operand, and a constant is part of the program.
@@ -271,6 +276,7 @@ class Planner {
     Kernel& kernel = kernels_.emplace_back();
     kernel.roots = {root};
     kernel.weight = Weight(*root);
+    kernel.cost = ElementCost(*root);
     kernel.buffered_operands =
         MayReadWhatItWrites(*root) ? root->operands.size() : InPlaceOperandCount(*root);
     kernel.rows = ReducedRows(*root);
@@ -441,6 +447,7 @@ class Planner {
       if (kernel.rows) merged.rows = kernel.rows;
       merged.elements = std::max(merged.elements, kernel.elements);
       merged.weight += kernel.weight + 1;
+      merged.cost += kernel.cost;
       merged.has_column_loops |= kernel.has_column_loops;
       merged.tiled_transposes += kernel.tiled_transposes;
     }
