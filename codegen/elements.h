@@ -28,7 +28,7 @@ Value ToMemory(const Target& target, Value value, ElementType type);
 
 // Rounds or wraps the result of arithmetic in the register type to `type`, if that is narrower.
 Value RoundTo(const Target& target, Value value, ElementType type);
-// The same for a sum, difference, product or quotient of numbers of that type.
+// The same for a sum, difference, product, quotient or exponential of numbers of that type.
 Value RoundArithmetic(const Target& target, Value value, ElementType type);
 
 // A logical shift by at least 1 that rounds to nearest, ties to even.

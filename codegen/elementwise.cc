@@ -321,8 +321,8 @@ Values EmitElementwise(const Target& target, const Instruction& instruction,
   if (!IsFloat(type)) return {RoundTo(target, EmitInteger(target, opcode, type, a, b), type)};
   if (opcode == kAbs) return {Abs(a)};
   if (opcode == kNegate) return {FormatOf(type).has_infinity() ? -a : RoundTo(target, -a, type)};
-  const bool is_basic =
-      opcode == kAdd || opcode == kSubtract || opcode == kMultiply || opcode == kDivide;
+  const bool is_basic = opcode == kAdd || opcode == kSubtract || opcode == kMultiply ||
+                        opcode == kDivide || opcode == kExp;
   return {(is_basic ? RoundArithmetic : RoundTo)(target, EmitFloat(target, opcode, a, b), type)};
 }
 

@@ -193,7 +193,8 @@ TEST(HostKernels, ArithmeticInBf16KeepsEveryNan) {
   ExpectOnHost(R"(counts = u16[65536] iota(), iota_dimension=0
       x = bf16[65536] bitcast-convert(counts)
       nothing = bf16[65536] subtract(x, x)
-      z = pred[65536] compare(nothing, nothing), direction=NE)",
+      one = bf16[65536] exponential(nothing)
+      z = pred[65536] compare(one, one), direction=NE)",
                {}, {Table(1, 65536, [](int, int bits) { return (bits & 0x7f80) == 0x7f80; })});
 }
 

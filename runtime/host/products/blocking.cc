@@ -17,7 +17,7 @@ using Loop = Contraction::Loop;
 
 // A block of the rhs stays in the second-level cache, which is larger where vectors are longer.
 constexpr int64_t kBlockVectors = 6144;
-constexpr int64_t kBlockDepth = 512;  // In words.
+constexpr int64_t kBlockDepth = 1024;  // In words.
 constexpr int64_t kBlockRows = 1056;
 // Where sums or padded inputs want room in the cache too.
 constexpr int64_t kShortBlockRows = 288;
@@ -26,7 +26,7 @@ constexpr int64_t kShortBlockRows = 288;
 constexpr int64_t kStreamedBytes = 1536 << 10;
 constexpr int64_t kStreamedDepth = 16;
 constexpr int64_t kStreamedColumns = 4096;
-// Up to these rows it still matters, and blocks are half as deep and twice as wide.
+// Up to these rows it still matters, and blocks are a quarter as deep, and so wider.
 constexpr int64_t kSomeRows = 128;
 constexpr int64_t kCachedBytes = 256 << 10;
 
@@ -142,11 +142,12 @@ void FitToCaches(Contraction& c, bool has_source) {
     return;
   }
   const bool is_shallow = c.Extent(kRow) <= kSomeRows && long_lines_bytes > kStreamedBytes;
-  const int64_t depth = kBlockDepth * kernels.group / (is_shallow ? 2 : 1);
+  const int64_t depth = kBlockDepth * kernels.group / (is_shallow ? 4 : 1);
   if (c.Extent(kDepth) > depth * 3 / 2) c.Split(kDepth, depth, kernels.lanes * kernels.group);
   const int64_t words = CeilDiv(c.BlockExtent(kDepth), kernels.group);
-  const int64_t panels = kBlockVectors / kernels.panel_vectors / std::max<int64_t>(words, 96);
-  c.Split(kColumn, std::max<int64_t>(panels, 1) * panel, panel);
+  const int64_t panels =
+      CeilDiv(kBlockVectors / kernels.panel_vectors, std::max<int64_t>(words, 96));
+  c.Split(kColumn, panels * panel, panel);
   const bool keeps_sums = c.BlockExtent(kDepth) < c.Extent(kDepth) && ChooseCopies(c, kernels).out;
   c.Split(kRow, keeps_sums || has_source ? kShortBlockRows : kBlockRows, 6);
 }

@@ -189,19 +189,19 @@ TEST_F(ProductsTest, DeepGemmsOfFewColumnsMatchPlainLoops) {
 
 TEST_F(ProductsTest, GemmsOfManyBlocksMatchPlainLoops) {
   for (int i = 0; i < 6; ++i) {
-    CheckGemm(Between(1100, 1300), Between(1, 20), Between(800, 1100), {});
+    CheckGemm(Between(1100, 1300), Between(1, 20), Between(1600, 1900), {});
     CheckGemm(Between(50, 120), 256, 256, {});
     CheckGemm(Between(1100, 1300), Between(100, 140), Between(130, 150), {});
     CheckGemm(Between(1, 20), Between(1030, 1300), Between(520, 600), {2});
     CheckGemm(Between(1, 20), Between(1, 70), Between(4100, 9000), {2});
     CheckGemm(Between(1, 20), Between(4100, 9000), Between(1, 20), {});
   }
-  for (int i = 0; i < 6; ++i) CheckGemm(Between(20, 40), Between(1000, 1100), 1100, {});
+  for (int i = 0; i < 6; ++i) CheckGemm(Between(20, 40), Between(1000, 1100), 1700, {});
 }
 
 TEST_F(ProductsTest, BitsDoNotDependOnTheWorkers) {
   for (const auto [m, n, k] :
-       {std::array<int64_t, 3>{300, 500, 1100}, {3, 2000, 900}, {40, 9, 9000}}) {
+       {std::array<int64_t, 3>{300, 500, 1700}, {3, 2000, 900}, {40, 9, 9000}}) {
     const GemmOp op{.m = m,
                     .n = n,
                     .k = k,
