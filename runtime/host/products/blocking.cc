@@ -24,7 +24,7 @@ constexpr int64_t kShortBlockRows = 288;
 
 // For few rows: the rhs is read quickest a few long lines at a time.
 constexpr int64_t kStreamedBytes = 1536 << 10;
-constexpr int64_t kStreamedDepth = 16;
+constexpr int64_t kStreamedDepth = 32;
 constexpr int64_t kStreamedColumns = 4096;
 // Up to these rows it still matters, and blocks are a quarter as deep, and so wider.
 constexpr int64_t kSomeRows = 128;
