@@ -9,15 +9,12 @@ import argparse
 import dataclasses
 import functools
 import gc
-import json
 import os
 import pathlib
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import jax
 import numpy as np
@@ -25,9 +22,8 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from benchmarks import scaling_programs as programs
+from benchmarks.built import BUILT, THUNKRT, report_and_peak_bytes, report_of
 
-BUILT = pathlib.Path(__file__).parents[1] / "bazel-bin"
-THUNKRT = BUILT / "tools/thunkrt"
 SMALL_RUNS = BUILT / "benchmarks/host/small_runs"
 EXECUTIONS = 100_000
 ROUNDS = 3
@@ -53,31 +49,22 @@ class Cost:
     peak_bytes: int
 
 
-def output_of(*words: object, given: str = "") -> Any:
-    run = subprocess.run(list(map(str, words)), input=given, capture_output=True, text=True)
-    if run.returncode != 0:
-        raise RuntimeError(f"exit {run.returncode}: {run.stderr}")
-    return json.loads(run.stdout)
-
-
 def cost_of(text: str) -> Cost:
     rounds = []
     with tempfile.TemporaryDirectory() as folder:
-        program, peak = pathlib.Path(folder, "program"), pathlib.Path(folder, "peak")
+        program = pathlib.Path(folder, "program")
         program.write_text(text)
         for _ in range(ROUNDS):
-            # Linux would count this large process in the peak of a direct child.
-            timed = ("/usr/bin/time", "--format=%M", f"--output={peak}")
             flags = ("--backend=host", "--repeat=3", "--report=-")
-            report = output_of(*timed, THUNKRT, "run", program, *flags)
+            report, peak = report_and_peak_bytes(THUNKRT, "run", program, *flags)
             compiling, running = report["compile_seconds"], min(report["run_seconds"])
-            rounds.append((compiling, compiling + running, int(peak.read_text()) << 10))
+            rounds.append((compiling, compiling + running, peak))
     return Cost(*map(min, zip(*rounds, strict=True)))
 
 
 def small_all_reduce() -> Iterator[Figure]:
     for replicas, limit in ((8, 15), (1024, 4)):
-        us = output_of(SMALL_RUNS, "all-reduce", replicas)
+        us = report_of(SMALL_RUNS, "all-reduce", replicas)
         for how in ("in a loop", "as a call"):
             detail = f"{us[how]:.2f} us over {us['plain']:.2f} us"
             name = f"1 KiB all-reduce on {replicas} {how}, over plain C++"
@@ -85,7 +72,7 @@ def small_all_reduce() -> Iterator[Figure]:
 
 
 def many_replicas() -> Iterator[Figure]:
-    few, many = (output_of(SMALL_RUNS, "threads", given=programs.mlp_adam(n)) for n in (2, 4096))
+    few, many = (report_of(SMALL_RUNS, "threads", given=programs.mlp_adam(n)) for n in (2, 4096))
     yield Figure("threads of mlp_adam on 4096, over 2", f"{many} over {few}", many / few, 1)
     for name, text in (
         ("mlp_adam", programs.mlp_adam),
@@ -131,7 +118,7 @@ def leaked_through_jax() -> int:
 
 
 def leaks() -> Iterator[Figure]:
-    through_api = output_of(SMALL_RUNS, "leak", EXECUTIONS)
+    through_api = report_of(SMALL_RUNS, "leak", EXECUTIONS)
     for name, leaked in (("the C++ API", through_api), ("JAX", leaked_through_jax())):
         detail = f"{leaked} bytes in {EXECUTIONS}"
         yield Figure(

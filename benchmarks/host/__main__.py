@@ -11,6 +11,7 @@ import sys
 import tempfile
 
 from benchmarks import arrays
+from benchmarks.built import BUILT
 from benchmarks.host import chart, sides, table
 from benchmarks.host.cases import CASES
 from benchmarks.host.floors import Peaks
@@ -55,7 +56,7 @@ def measure(
 def main() -> int:
     options = parse_options()
     names = [name for name in CASES if re.search(options.only, name)]
-    peaks = Peaks.measure(sides.BUILT / "benchmarks/host/peaks")
+    peaks = Peaks.measure(BUILT / "benchmarks/host/peaks")
     print(f"JAX {importlib.metadata.version('jax')}. Peaks: {peaks}\n")
     print(table.heading(options.interfaces), flush=True)
     rows = []

@@ -1,16 +1,15 @@
 """The least time that a case can take on this machine."""
 
 import dataclasses
-import json
 import math
 import pathlib
-import subprocess
 from typing import Any
 
 import jax
 import jax.extend
 import numpy as np
 
+from benchmarks.built import report_of
 from benchmarks.case import Case
 
 # What a multiply-add costs, in those of f32.
@@ -56,7 +55,7 @@ class Peaks:
 
     @staticmethod
     def measure(program: pathlib.Path) -> "Peaks":
-        return Peaks(**json.loads(subprocess.check_output([program])))
+        return Peaks(**report_of(program))
 
     def floor_seconds(self, demand: Demand) -> float:
         sizes, rates = zip(*self.bandwidths, strict=True)

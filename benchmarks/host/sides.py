@@ -2,12 +2,10 @@
 
 import concurrent.futures
 import dataclasses
-import json
 import multiprocessing
 import os
 import pathlib
 import re
-import subprocess
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -17,13 +15,13 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 from benchmarks import arrays, forms
+from benchmarks.built import BUILT, THUNKRT, report_and_peak_bytes
 from benchmarks.case import AXIS, Case
 from benchmarks.host.cases import CASES
 from benchmarks.host.floors import Demand
 
 T = TypeVar("T")
 
-BUILT = pathlib.Path(__file__).parents[2] / "bazel-bin"
 PEER = "xla"
 INTERFACES = ("command", "api", "jax")
 SECONDS_OF_RUNS = 0.15  # XLA's, in each round.
@@ -100,22 +98,17 @@ def through_jax(name: str, folder: pathlib.Path, side: str, repeats: int | None)
 
 
 def through_program(name: str, folder: pathlib.Path, side: str, repeats: int | None) -> Sample:
-    program, output, peak = (folder / f for f in ("program.mlir", f"{side}.npz", "peak"))
+    program, output = folder / "program.mlir", folder / f"{side}.npz"
     inputs = input_paths(CASES[name], folder)
     words: list[object]
     if side == "api":
         words = [BUILT / "benchmarks/host/through_api", repeats, output, *inputs]
     else:
-        words = [BUILT / "tools/thunkrt", "run", program, "--backend=host", f"--repeat={repeats}"]
+        words = [THUNKRT, "run", program, "--backend=host", f"--repeat={repeats}"]
         words += [f"--output={output}", "--report=-", *(f"--input={path}" for path in inputs)]
-    # Linux would count this large process in the peak of a direct child.
-    words = ["/usr/bin/time", "--format=%M", f"--output={peak}", "timeout", LIMIT_SECONDS, *words]
-    with program.open() as text:
-        run = subprocess.run(list(map(str, words)), stdin=text, capture_output=True, text=True)
-    if run.returncode != 0:
-        raise RuntimeError(f"exit {run.returncode}: {run.stderr}")
-    report = json.loads(run.stdout)
-    return Sample(report["compile_seconds"], report["run_seconds"], int(peak.read_text()) << 10)
+    given = program.read_text() if side == "api" else ""
+    report, peak = report_and_peak_bytes("timeout", LIMIT_SECONDS, *words, given=given)
+    return Sample(report["compile_seconds"], report["run_seconds"], peak)
 
 
 def sample(name: str, folder: pathlib.Path, side: str, repeats: int | None = None) -> Sample:
